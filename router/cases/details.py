@@ -1,0 +1,61 @@
+"""What a case keeps of its events, for the packets that it will send."""
+
+import re
+
+from router.cases.case import Case
+from router.formats import exact_json
+from router.formats.decode import Report
+from router.formats.native import Members
+from router.records import Record
+from schemas import headers
+from schemas.event import Event, Facts
+
+_REPEATED = frozenset(Facts.model_fields) - {"payload"}
+# True of the item rather than of one attempt, so a later report need not say them again.
+_LASTING = (
+    "step",
+    "item_id",
+    "run_id",
+    "dependency",
+    "idempotency_key",
+    "completed_steps",
+    "context",
+)
+_TRACE_TEXT = re.compile(r"[ -~]{1,512}")
+
+
+def with_earlier(report: Report, case: Case) -> tuple[Event, Members]:
+    """The report's event, with what it leaves out taken from its case."""
+    earlier = exact_json.loads(case.details)
+    inherited = {name: earlier[name] for name in _LASTING if name in earlier}
+    if case.payload is not None and "payload" not in report.members:
+        inherited["payload"] = exact_json.loads(case.payload)
+        if "payload_encoding" in earlier:
+            inherited["payload_encoding"] = earlier["payload_encoding"]
+    members = inherited | report.members
+    if "context" in inherited:
+        members["context"] = inherited["context"] | members["context"]
+    return Event.model_validate(members), members
+
+
+def keep(case: Case, members: Members, record: Record, dependency: str | None) -> None:
+    """`dependency` is the policy's, for an event that names none."""
+    details = {name: value for name, value in members.items() if name in _REPEATED}
+    if "dependency" not in details:
+        details["dependency"] = dependency or "/".join(filter(None, (case.workflow, case.step)))
+    if "id" in members:
+        details["event_id"] = members["id"]
+    details["source"] = source(record)
+    case.details = exact_json.dumps_portable(details)
+    case.payload = exact_json.dumps(members["payload"]) if "payload" in members else None
+    if traceparent := _trace(record, headers.TRACEPARENT):
+        case.traceparent, case.tracestate = traceparent, _trace(record, headers.TRACESTATE)
+
+
+def source(record: Record) -> Members:
+    return {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+
+
+def _trace(record: Record, name: str) -> str | None:
+    found = record.header_values(name) if record.headers else None
+    return found[-1] if found and _TRACE_TEXT.fullmatch(found[-1]) else None

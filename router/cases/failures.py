@@ -1,0 +1,198 @@
+"""What a failure does to its item's case."""
+
+import math
+from dataclasses import replace
+
+import orjson
+
+from router.cases import details, identity, packets
+from router.cases.case import Case, Item, Stop
+from router.cases.change import Change
+from router.cases.inputs import Decision, Garbled, Reported
+from router.classify import verdict as verdicts
+from router.classify.verdict import Verdict, classify
+from router.formats.decode import Report
+from router.policy.policy import Policy
+from router.text import label
+from schemas.event import Event
+from schemas.vocabulary import Result, Route, State
+
+
+def on_failure(item: Item, failure: Reported, policy: Policy, now: int) -> Decision:
+    report, case = failure.report, item.case
+    if _is_superseded(item, failure):
+        change = _superseded(item, failure, policy, now)
+        result = Result.JOINED
+    elif case and (case.is_open or _reopens(case, failure, policy)):
+        change = Change(replace(case), policy, now, report.original)
+        result = _another_failure(change, failure)
+    else:
+        change = _open_case(item, failure, policy, now)
+        if case and failure.echo and case.state is State.COMPLETED:
+            # One attempt was reported as both a success and a failure.
+            change.doubt(report.occurred_at)
+        change.route()
+        result = Result.ROUTED
+    changed = Item(item.key, change.case, item.succeeded_at)
+    return Decision(changed, result, change.entries, change.outgoing)
+
+
+def on_garbled(item: Item, garbled: Garbled, policy: Policy, now: int) -> Decision:
+    record = garbled.unreadable.record
+    verdict = verdicts.unreadable(garbled.unreadable.reason)
+    case = _new_case(item, garbled.event_key, Event(workflow=""), verdict, policy, now)
+    case.details = orjson.dumps({"source": details.source(record)})
+    change = Change(case, policy, now, record.value)
+    change.assign(None)
+    change.note("routed", f"Sent to {case.route} for {case.owner}. {verdict.reason}")
+    letter = packets.dead_letter(case, record)
+    return Decision(Item(item.key, case), Result.UNREADABLE, change.entries, [letter])
+
+
+def _is_superseded(item: Item, failure: Reported) -> bool:
+    """Whether the step is known to have succeeded since this failure."""
+    report, case = failure.report, item.case
+    if item.succeeded_at is not None and report.occurred_at < item.succeeded_at:
+        return True
+    return (
+        case is not None
+        and case.state is State.COMPLETED
+        and failure.echo == case.id
+        and (report.attempt or case.attempt) < case.attempt
+    )
+
+
+def _superseded(item: Item, failure: Reported, policy: Policy, now: int) -> Change:
+    summary = "This failure is older than a known success, so nothing is retried."
+    if item.case is None:
+        change = _open_case(item, failure, policy, now)
+        change.assign(None)
+        change.end(State.COMPLETED, summary)
+    else:
+        change = Change(replace(item.case), policy, now, failure.report.original)
+        _count_against_silence(change)
+        change.note("failure", summary)
+    return change
+
+
+def _reopens(case: Case, failure: Reported, policy: Policy) -> bool:
+    if case.state is not State.UNCONFIRMED:
+        return False
+    budget = policy.budget(policy.step(case.workflow, case.step), case.verdict.rule)
+    within_age = failure.report.occurred_at <= case.first_failed_at + budget.max_age
+    return within_age or failure.echo == case.id
+
+
+def _new_case(
+    item: Item, event_key: bytes, event: Event, verdict: Verdict, policy: Policy, failed_at: int
+) -> Case:
+    previous_id = item.case.id if item.case else None
+    return Case(
+        id=identity.case_id(item.key, event_key, previous_id),
+        item_key=item.key,
+        previous_id=previous_id,
+        workflow=label(event.workflow),
+        step=event.step and label(event.step),
+        item_id=event.item_id and label(event.item_id),
+        verdict=verdict,
+        policy_version=policy.version,
+        class_=verdict.class_,
+        route=verdict.route,
+        first_failed_at=failed_at,
+        last_failed_at=failed_at,
+        details=b"{}",
+    )
+
+
+def _open_case(item: Item, failure: Reported, policy: Policy, now: int) -> Change:
+    report, event, members = failure.report, failure.report.event, failure.report.members
+    if item.case and failure.echo:
+        event, members = details.with_earlier(report, item.case)
+    attempt = report.attempt or 1
+    verdict = classify(event, members, attempt, policy)
+    case = _new_case(item, failure.event_key, event, verdict, policy, report.occurred_at)
+    case.attempt = attempt
+    if report.first_failed_at and item.case is None:
+        # With no case in the store, the headers alone carry the budget.
+        case.first_failed_at = min(case.first_failed_at, report.first_failed_at)
+    change = Change(case, policy, now, report.original)
+    details.keep(case, members, report.record, change.settings.dependency)
+    _take_in(change, report, verdict)
+    return change
+
+
+def _another_failure(change: Change, failure: Reported) -> Result:
+    case, report = change.case, failure.report
+    # An attempt number counted in another of this item's cases says nothing about this one.
+    ours = failure.echo in (None, case.id)
+    answers = ours and _answers_last_attempt(case, report)
+    attempt = max(case.attempt, report.attempt or 1) if ours else case.attempt
+    event, members = details.with_earlier(report, case)
+    verdict = classify(event, members, attempt, change.policy)
+
+    _take_in(change, report, verdict)
+    _count_against_silence(change)
+    case.attempt = attempt
+    if answers:
+        case.released_at = None
+
+    retrying = case.state in (State.RETRY_SCHEDULED, State.AWAITING_OUTCOME)
+    if not (answers and retrying) and not _is_worse(change, verdict):
+        if case.state is State.RETRY_SCHEDULED:
+            case.due_at = max(case.due_at or 0, case.not_before)
+        change.note("failure", f"Another failure joined the case. {verdict.reason}")
+        return Result.JOINED
+
+    case.verdict, case.policy_version = verdict, change.policy.version
+    details.keep(case, members, report.record, change.settings.dependency)
+    if answers and retrying:
+        change.route()
+    else:
+        change.hand_over(Stop.UNSAFE if verdict.route is Route.RETRY else None)
+    return Result.ROUTED
+
+
+def _answers_last_attempt(case: Case, report: Report) -> bool:
+    if case.released_at is None:
+        # With no retry in flight, only a later attempt, made by the workflow itself, is news.
+        return report.attempt is not None and report.attempt > case.attempt
+    if report.attempt is None:
+        return report.occurred_at >= case.released_at
+    return report.attempt >= case.attempt
+
+
+def _is_worse(change: Change, verdict: Verdict) -> bool:
+    """Whether a person must hear of a failure that schedules nothing. A repeat is not worse."""
+    case = change.case
+    if change.unsafe and not case.held:
+        return True
+    if verdict.route is Route.RETRY:
+        return False
+    return case.state is not State.NEEDS_REVIEW or _gist(verdict) != _gist(case.verdict)
+
+
+def _gist(verdict: Verdict) -> tuple[object, ...]:
+    return verdict.class_, verdict.route, verdict.severity, verdict.fingerprint
+
+
+def _take_in(change: Change, report: Report, verdict: Verdict) -> None:
+    """What every failure teaches its case, whether or not it is routed."""
+    case, event = change.case, report.event
+    case.last_failed_at = max(case.last_failed_at, report.occurred_at)
+    if verdict.maybe_applied:
+        change.doubt(report.occurred_at)
+    if event.idempotent is False or case.idempotent is False:
+        case.idempotent = False
+    elif event.idempotent or event.idempotency_key:
+        case.idempotent = True
+    for error in event.error.chain() if event.error else ():
+        if error.retry_after:
+            case.not_before = max(case.not_before, change.now + math.ceil(error.retry_after * 1000))
+
+
+def _count_against_silence(change: Change) -> None:
+    """A case with any failure since its last release must not end `unconfirmed`."""
+    case = change.case
+    case.failed_since_release = True
+    if case.state is State.UNCONFIRMED:
+        case.state, case.due_at = State.AWAITING_OUTCOME, change.now

@@ -1,0 +1,1 @@
+"""From bytes, as people really send them, to events."""

@@ -1,0 +1,144 @@
+"""JSON whose values survive the round trip.
+
+orjson would round `1.10` and any integer past 64 bits, and refuses lone surrogates. So senders'
+JSON is read with the standard library, each such number keeping its spelling, and orjson writes it.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from router.text import encodable
+from schemas.limits import MAX_DEPTH
+
+_WHITESPACE = " \t\r\n\ufeff"
+
+
+class JsonError(ValueError):
+    """The message names the cause and the place, and quotes none of the text."""
+
+
+@dataclass(slots=True, frozen=True)
+class Number:
+    """A number that `int` or `float` might not give back as it was written."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _integer(text: str) -> int | Number:
+    return int(text) if len(text) < 19 and text != "-0" else Number(text)
+
+
+# NaN and Infinity are not JSON, though Python writes them. They become those words as strings.
+DECODER = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constant=str, strict=False)
+
+
+def encoding_of(raw: bytes) -> str:
+    """UTF-8, -16 or -32, with or without a byte order mark."""
+    encoding = json.detect_encoding(raw)
+    # With no mark, that guess rests on zero bytes, which binary junk has too.
+    if encoding.endswith(("-le", "-be")):
+        start = raw[:16].decode(encoding, "ignore")
+        if not start.isascii() or not "".join(start.split()).isprintable():
+            return "utf-8"
+    return encoding
+
+
+def decode_text(raw: bytes) -> str:
+    encoding = encoding_of(raw)
+    try:
+        return raw.decode(encoding, "surrogatepass")
+    except UnicodeDecodeError as error:
+        name = "UTF-8" if encoding.startswith("utf-8") else encoding.upper()
+        raise JsonError(f"it is not valid {name} text (at byte {error.start})") from None
+
+
+def skip_whitespace(text: str, position: int) -> int:
+    while position < len(text) and text[position] in _WHITESPACE:
+        position += 1
+    return position
+
+
+def values(text: str, max_depth: int = MAX_DEPTH) -> list[Any]:
+    """Every JSON value in the text, of which there is usually one."""
+    found = []
+    position = skip_whitespace(text, 0)
+    too_deep = f"it is nested deeper than the limit of {max_depth} levels"
+    try:
+        while position < len(text):
+            value, end = DECODER.raw_decode(text, position)
+            found.append(value)
+            position = skip_whitespace(text, end)
+    except json.JSONDecodeError as error:
+        problem = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+        place = f"character {error.pos + 1} of {len(text)}"
+        raise JsonError(f"it is not valid JSON ({problem} at {place})") from None
+    except RecursionError:
+        raise JsonError(too_deep) from None
+    if text.count("{") + text.count("[") > max_depth and _depth(found) > max_depth:
+        raise JsonError(too_deep)
+    return found
+
+
+def _depth(level: list[Any]) -> int:
+    depth = 0
+    while level := [value for value in level if isinstance(value, dict | list)]:
+        depth += 1
+        level = [child for value in level for child in _children(value)]
+    return depth
+
+
+def _children(value: dict[str, Any] | list[Any]) -> Iterator[Any]:
+    return iter(value.values() if isinstance(value, dict) else value)
+
+
+def loads(written: bytes) -> Any:
+    """Reads what `dumps` wrote."""
+    return DECODER.decode(written.decode())
+
+
+def dumps(value: Any) -> bytes:
+    """Compact JSON in which a lone surrogate keeps its escape."""
+    return _dumps(value, str)
+
+
+def dumps_portable(value: Any) -> bytes:
+    """Compact JSON that the strictest parser accepts: a lone surrogate is spelled out as text."""
+    return _dumps(value, encodable)
+
+
+def _dumps(value: Any, prepare: Callable[[str], str]) -> bytes:
+    try:
+        return orjson.dumps(value, default=_fragment, option=orjson.OPT_PASSTHROUGH_DATACLASS)
+    except orjson.JSONEncodeError:
+        # Python's escape for a lone surrogate is also JSON's.
+        return _write(value, prepare).encode("utf-8", "backslashreplace")
+
+
+def _fragment(number: Number) -> orjson.Fragment:
+    return orjson.Fragment(number.text)
+
+
+def _write(value: Any, prepare: Callable[[str], str]) -> str:
+    match value:
+        case dict():
+            members = [f"{_write(k, prepare)}:{_write(v, prepare)}" for k, v in value.items()]
+            return "{" + ",".join(members) + "}"
+        case list():
+            return "[" + ",".join([_write(item, prepare) for item in value]) + "]"
+        case Number():
+            return value.text
+        case str():
+            return json.dumps(prepare(value), ensure_ascii=False)
+    return json.dumps(value)
+
+
+def as_text(value: Any) -> str:
+    """Any JSON value as a person would read it in a sentence."""
+    return encodable(value) if isinstance(value, str) else dumps(value).decode()

@@ -1,0 +1,93 @@
+"""From a JSON or JSON Lines file to the values of the records that it stands for."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from router.formats import exact_json
+
+_BLANK = re.compile(r"[\s,\ufeff\x1a\x1e]*")
+_LINE = re.compile(r"[^\r\n]*")
+# A line, and the lines that look like the rest of a pretty-printed value.
+_BLOCK = re.compile(r"[^\r\n]*(?:[\r\n]+(?:[ \t]+[^\s]|[\]}\"])[^\r\n]*)*")
+
+
+def split(content: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each record's line number and value, in order. A list gives a record for each member.
+
+    A part that is not JSON is given as it is, so that it is reported in its place and the events
+    round it still count.
+    """
+    text = _text(content)
+    line, counted = 1, 0
+    position = _skip(text, 0)
+    while position < len(text):
+        line += text.count("\n", counted, position)
+        counted = position
+        end = _end_of_value(text, position)
+        for value in _members(text[position:end]):
+            yield line, _original_bytes(value)
+        position = _skip(text, end)
+
+
+def _text(content: bytes) -> str:
+    try:
+        return exact_json.decode_text(content)
+    except exact_json.JsonError:
+        encoding = exact_json.encoding_of(content)
+        return content.decode(encoding, "surrogateescape" if "8" in encoding else "replace")
+
+
+def _original_bytes(value: str) -> bytes:
+    try:
+        return value.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return value.encode("utf-8", "surrogatepass")
+
+
+def _skip(text: str, position: int) -> int:
+    return _end_of_match(_BLANK, text, position)
+
+
+def _end_of_match(pattern: re.Pattern[str], text: str, position: int) -> int:
+    found = pattern.match(text, position)
+    return found.end() if found else position
+
+
+def _end_of_value(text: str, start: int) -> int:
+    end_of_line = _end_of_match(_LINE, text, start)
+    line = text[start:end_of_line].rstrip()
+    try:
+        length = exact_json.DECODER.raw_decode(line)[1]
+    except RecursionError:
+        return end_of_line
+    except json.JSONDecodeError as error:
+        if error.pos < len(line):
+            return end_of_line
+    else:
+        return start + length if line[length:].strip() == "," else end_of_line
+
+    # The line is sound as far as it goes: the value runs on, or was cut short.
+    try:
+        return exact_json.DECODER.raw_decode(text, start)[1]
+    except (json.JSONDecodeError, RecursionError):
+        pretty = line in ("{", "[", "[{")
+        return _end_of_match(_BLOCK, text, start) if pretty else end_of_line
+
+
+def _members(value: str) -> list[str]:
+    """The text of each member, if this is a well-formed list."""
+    if not value.startswith("["):
+        return [value]
+    try:
+        if value[exact_json.DECODER.raw_decode(value)[1] :].strip():
+            return [value]
+    except (json.JSONDecodeError, RecursionError):
+        return [value]
+    members = []
+    position = _skip(value, 1)
+    while value[position] != "]":
+        end = exact_json.DECODER.raw_decode(value, position)[1]
+        members.append(value[position:end])
+        position = _skip(value, end)
+    return members

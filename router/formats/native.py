@@ -1,0 +1,232 @@
+"""The router's own event format, from any of its spellings to the clean one.
+
+A member that cannot be read is set aside in `context.unreadable_fields`, and the event goes on.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from router import times
+from router.formats import values
+from router.text import encodable
+from schemas.event import Facts
+from schemas.packet import Packet
+from schemas.vocabulary import Class, Outcome, Severity
+
+Members = dict[str, Any]
+
+
+class NotAnEventError(ValueError):
+    """The message names what is missing."""
+
+
+@dataclass(slots=True)
+class _Reading:
+    now: int
+    set_aside: Members = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class _WithReading:
+    """A reader that needs the clock, or has members of its own to set aside."""
+
+    read: Callable[[Any, _Reading, str], Any]
+
+
+class _Shape:
+    """The members that one kind of object may have, and how to read each."""
+
+    def __init__(
+        self,
+        readers: Mapping[str, Callable[[Any], Any] | _WithReading],
+        aliases: Mapping[str, str] | None = None,
+    ) -> None:
+        self._readers = readers
+        spellings = {name: name for name in readers} | dict(aliases or {})
+        self._names = {values.fold(spelling): name for spelling, name in spellings.items()}
+
+    def read(self, given: Members, reading: _Reading, path: str = "") -> tuple[Members, Members]:
+        """The known members, cleaned, and the unknown ones as given. Blank ones are dropped."""
+        known: Members = {}
+        unknown: Members = {}
+        for key, value in given.items():
+            if values.is_blank(value):
+                continue
+            name = key if key in self._readers else self._names.get(values.fold(key))
+            # Where a member is given twice, the contract's own spelling wins.
+            if name is None or (name != key and not values.is_blank(given.get(name))):
+                unknown[encodable(key)] = value
+                continue
+            reader = self._readers[name]
+            try:
+                if isinstance(reader, _WithReading):
+                    clean = reader.read(value, reading, f"{path}{name}.")
+                else:
+                    clean = reader(value)
+            except ValueError as problem:
+                reading.set_aside[path + name] = value
+                reading.problems[path + name] = str(problem)
+                continue
+            if name == "payload" or clean not in (None, "", [], {}):
+                known[name] = clean
+        return known, unknown
+
+    def read_all(self, given: Members, reading: _Reading, path: str) -> Members:
+        known, unknown = self.read(given, reading, path)
+        return known | unknown
+
+
+def _as_given(value: Any) -> Any:
+    return value
+
+
+def _error(value: Any, reading: _Reading, path: str) -> Members:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(inner := values.structure(value), dict):
+        error = _ERROR.read_all(inner, reading, path)
+        if error and isinstance(value, str) and not error.keys() & {"type", "message", "code"}:
+            error["message"] = values.text(value)
+        return error
+    message = values.text(value)
+    return {"message": message} if message else {}
+
+
+def _evidence(value: Any, reading: _Reading, path: str) -> list[Members]:
+    found = [
+        _EVIDENCE.read_all(item if isinstance(item, dict) else {"label": item}, reading, path)
+        for item in values.items(value)
+    ]
+    return [item for item in found if item]
+
+
+def _ai(value: Any, reading: _Reading, path: str) -> Members:
+    given = values.structure(value)
+    if not isinstance(given, dict):
+        raise ValueError("must be an object")
+    ai = _AI.read_all(given, reading, path)
+    # An AI step that reported only a confidence that cannot be read is still an AI step.
+    return ai or ({"confidence": None} if path + "confidence" in reading.problems else {})
+
+
+def _context(value: Any) -> Members:
+    given = values.structure(value)
+    if not isinstance(given, dict):
+        raise ValueError("must be an object")
+    return {encodable(key): member for key, member in given.items()}
+
+
+def _occurred_at(value: Any, reading: _Reading, _path: str) -> str:
+    return times.rfc3339(min(values.instant(value), reading.now))
+
+
+class _Encoding(StrEnum):
+    BASE64 = "base64"
+
+
+_ERROR: _Shape = _Shape(
+    {
+        "type": lambda value: values.text(values.name(value)),
+        "message": values.text,
+        "code": lambda value: values.text(values.name(value)),
+        "status": values.status,
+        "stack": values.stack,
+        "retryable": values.flag,
+        "retry_after": _WithReading(lambda value, reading, _: values.wait(value, reading.now)),
+        "maybe_applied": values.flag,
+        "cause": _WithReading(_error),
+    },
+    aliases={
+        "name": "type",
+        "error_type": "type",
+        "error_message": "message",
+        "error_code": "code",
+        "status_code": "status",
+        "http_status": "status",
+        "http_status_code": "status",
+        "stack_trace": "stack",
+        "traceback": "stack",
+    },
+)
+_EVIDENCE = _Shape(
+    {"label": values.text, "expected": _as_given, "actual": _as_given, "url": values.name}
+)
+_AI = _Shape(
+    {
+        "confidence": values.confidence,
+        "best_guess": _as_given,
+        "alternatives": lambda value: value if isinstance(value, list) else [value],
+        "source": _as_given,
+        "model": values.name,
+    }
+)
+_NAMES = ("id", "workflow", "step", "item_id", "run_id", "case_id", "dependency", "category")
+_EVENT = _Shape(
+    dict.fromkeys((*_NAMES, "idempotency_key", "reference", "message_id"), values.name)
+    | {
+        "occurred_at": _WithReading(_occurred_at),
+        "error": _WithReading(_error),
+        "class": values.word([each for each in Class if each is not Class.UNREADABLE]),
+        "severity": values.word(list(Severity)),
+        "reason": values.text,
+        "recommendation": values.text,
+        "evidence": _WithReading(_evidence),
+        "ai": _WithReading(_ai),
+        "idempotent": values.flag,
+        "attempt": values.attempt,
+        "completed_steps": values.items,
+        "side_effects": values.items,
+        "context": _context,
+        "payload": _as_given,
+        "payload_encoding": values.word(list(_Encoding)),
+        "outcome": values.word(
+            list(Outcome), also={"success": Outcome.SUCCEEDED, "failure": Outcome.FAILED}
+        ),
+    }
+)
+
+# What the router wrote into a packet itself. The case id and attempt are the worker's echo.
+_OUR_MEMBERS = frozenset(
+    values.fold(model_field.alias or name)
+    for name, model_field in Packet.model_fields.items()
+    if name not in Facts.model_fields and name not in ("case_id", "attempt")
+)
+
+
+def clean(given: Members, *, now: int, workflow: str | None = None) -> Members:
+    """The event's members as `schemas.event.Event` has them. `workflow` is the default one."""
+    reading = _Reading(now)
+    event, unknown = _EVENT.read(given, reading)
+
+    sent_back = "message_id" in event
+    if sent_back:
+        event, unknown = _without_our_members(event), _without_our_members(unknown)
+    if reading.set_aside:
+        unknown["unreadable_fields"] = reading.set_aside
+    if unknown:
+        event["context"] = event.get("context", {}) | unknown
+    if workflow:
+        event.setdefault("workflow", workflow)
+
+    missing = []
+    if "workflow" not in event:
+        missing.append(_describe_missing("`workflow`", ["workflow"], reading))
+    is_failure = event.get("outcome", Outcome.FAILED) is Outcome.FAILED
+    if is_failure and not sent_back and not event.keys() & {"error", "reason", "ai"}:
+        names = ["error", "reason", "ai", "outcome"]
+        missing.append(_describe_missing("one of `error`, `reason` or `ai`", names, reading))
+    if missing:
+        raise NotAnEventError(f"it is missing {' and '.join(missing)}")
+    return event
+
+
+def _without_our_members(members: Members) -> Members:
+    return {key: value for key, value in members.items() if values.fold(key) not in _OUR_MEMBERS}
+
+
+def _describe_missing(what: str, names: list[str], reading: _Reading) -> str:
+    problems = [f"`{name}` {reading.problems[name]}" for name in names if name in reading.problems]
+    return f"{what} ({'; '.join(problems)})" if problems else what

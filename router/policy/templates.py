@@ -1,0 +1,26 @@
+"""A rule's wording, in which `{payload.amount}` stands for that member of the event."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from router.formats import exact_json
+from router.policy.conditions import Path, check_field, look_up
+from router.text import brief
+
+_PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.-]*)\}")
+
+
+def check(template: str, path: Path) -> None:
+    for field in _PLACEHOLDER.findall(template):
+        check_field(field, path)
+
+
+def fill(template: str, members: Mapping[str, Any]) -> str:
+    """One pass, so braces in a sender's text stay text."""
+
+    def value(placeholder: re.Match[str]) -> str:
+        found = look_up(members, placeholder[1])
+        return "(not given)" if found is None else brief(exact_json.as_text(found))
+
+    return _PLACEHOLDER.sub(value, template)

@@ -1,0 +1,37 @@
+"""Records as they come in from Kafka and go out to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+# Ordered, with repeats and nulls, as in Kafka.
+Headers = Sequence[tuple[str, bytes | None]]
+
+
+@dataclass(slots=True)
+class Record:
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int | None
+    value: bytes | None
+    key: bytes | None = None
+    headers: Headers = ()
+
+    def header_values(self, name: str) -> list[str]:
+        return [
+            value.decode("utf-8", "replace")
+            for key, value in self.headers
+            if value and key.lower() == name
+        ]
+
+
+@dataclass(slots=True)
+class Outgoing:
+    case_id: str
+    route: str
+    topic: str  # before the topic prefix is applied
+    key: bytes | None
+    value: bytes
+    headers: Headers
+    # Set on a retry, which is worth sending only while its case still awaits this attempt.
+    attempt: int | None = None

@@ -1,0 +1,1 @@
+"""The public contract: events, packets, headers, topics and the policy file."""

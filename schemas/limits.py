@@ -1,0 +1,17 @@
+"""Stated limits on input."""
+
+# Past these, a record is `unreadable`.
+MAX_EVENT_BYTES = 4 * 1024 * 1024
+MAX_DEPTH = 128
+
+# Past these many characters, the middle of the text is cut and marked as cut.
+MAX_STACK = 32_000
+MAX_TEXT = 8_000
+
+# Past this many characters, a name is shortened in headers and in the store's columns.
+# The packet carries it whole.
+MAX_LABEL = 256
+
+# Larger numbers are read as these.
+MAX_ATTEMPT = 1_000_000
+MAX_DURATION_MS = 3650 * 24 * 3600 * 1000

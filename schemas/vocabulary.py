@@ -1,0 +1,100 @@
+"""The contract's closed sets of words."""
+
+from enum import StrEnum
+
+
+class Class(StrEnum):
+    """The nature of a failure."""
+
+    TRANSIENT = "transient"
+    PERMANENT = "permanent"
+    UNKNOWN = "unknown"
+    BUSINESS = "business"
+    UNCERTAIN_OUTCOME = "uncertain_outcome"
+    PARTIAL_EFFECT = "partial_effect"
+    AI_UNCERTAINTY = "ai_uncertainty"
+    UNREADABLE = "unreadable"
+
+
+class Route(StrEnum):
+    """Where a failure goes. Each value is its topic's default name."""
+
+    RETRY = "retry-with-delay"
+    ENGINEERING = "engineering-alert"
+    BUSINESS = "business-review"
+    AI = "ai-review"
+    DEAD_LETTER = "dead-letter"
+
+
+class Severity(StrEnum):
+    """From least to most severe."""
+
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
+
+
+class Outcome(StrEnum):
+    FAILED = "failed"
+    SUCCEEDED = "succeeded"
+    NOT_APPLIED = "not_applied"
+    COMPENSATED = "compensated"
+
+
+class State(StrEnum):
+    RETRY_SCHEDULED = "retry_scheduled"
+    AWAITING_OUTCOME = "awaiting_outcome"
+    NEEDS_REVIEW = "needs_review"
+    AWAITING_INFORMATION = "awaiting_information"
+    RECONCILING = "reconciling"
+    COMPENSATING = "compensating"
+
+    COMPLETED = "completed"
+    COMPLETED_VIA_FALLBACK = "completed_via_fallback"
+    UNCONFIRMED = "unconfirmed"
+    REJECTED = "rejected"
+    CANCELLED = "cancelled"
+    COMPENSATED = "compensated"
+    CONTAINED = "contained"
+    HANDED_OFF = "handed_off"
+
+
+OPEN_STATES = (
+    State.RETRY_SCHEDULED,
+    State.AWAITING_OUTCOME,
+    State.NEEDS_REVIEW,
+    State.AWAITING_INFORMATION,
+    State.RECONCILING,
+    State.COMPENSATING,
+)
+
+
+class Action(StrEnum):
+    """What a person may do with a case."""
+
+    ACKNOWLEDGE = "acknowledge"
+    COMMENT = "comment"
+    REASSIGN = "reassign"
+    ESCALATE = "escalate"
+    REQUEST_INFORMATION = "request_information"
+    RETRY = "retry"
+    APPROVE = "approve"
+    CONFIRM_APPLIED = "confirm_applied"
+    CONFIRM_NOT_APPLIED = "confirm_not_applied"
+    COMPENSATE = "compensate"
+    REJECT = "reject"
+    CANCEL = "cancel"
+    RESOLVE = "resolve"
+    REOPEN = "reopen"
+
+
+class Result(StrEnum):
+    """What became of one input event. Every event has exactly one."""
+
+    ROUTED = "routed"
+    JOINED = "joined"
+    OUTCOME = "outcome"
+    DUPLICATE = "duplicate"
+    SKIPPED = "skipped"
+    UNREADABLE = "unreadable"
