@@ -1,0 +1,196 @@
+"""Connections and transactions. All that differs between SQLite and PostgreSQL is here."""
+
+import fcntl
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from store import tables
+
+Clock = Callable[[], int]
+Upsert = sqlite.Insert | postgresql.Insert
+
+
+class StoreSetupError(Exception):
+    """Waiting will not help: the operator has to change something."""
+
+
+class StoreUnavailableError(Exception):
+    """The store cannot be used just now, whatever the data. The message holds none of the data."""
+
+
+class Database(ABC):
+    shared: ClassVar[bool]  # whether several routers may use it at once
+
+    def __init__(self, writer: sa.Engine, reader: sa.Engine, clock: Clock | None) -> None:
+        self._writer, self._reader, self._clock = writer, reader, clock
+        self._held = ExitStack()
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        with _unavailability(), self._writer.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with _unavailability(), self._reader.connect() as connection:
+            yield connection
+
+    def now(self, connection: sa.Connection) -> int:
+        """The database's clock, so that routers with different clocks agree on what is due."""
+        return self._clock() if self._clock else self._now(connection)
+
+    def close(self) -> None:
+        self._writer.dispose()
+        self._reader.dispose()
+        self._held.close()
+
+    @abstractmethod
+    def _now(self, connection: sa.Connection) -> int: ...
+
+    @abstractmethod
+    def upsert(self, table: sa.Table) -> Upsert:
+        """An INSERT that can say ON CONFLICT."""
+
+    @abstractmethod
+    def among(
+        self, column: sa.Column[Any], values: Collection[Any]
+    ) -> Iterator[sa.ColumnElement[bool]]:
+        """`column IN values`, as one condition for each statement that it takes."""
+
+    @abstractmethod
+    def lock_items(self, connection: sa.Connection, keys: Collection[bytes]) -> None:
+        """Until the transaction ends, no other changes these items or their cases."""
+
+    @abstractmethod
+    def lock_schema(self, connection: sa.Connection) -> None: ...
+
+
+class Sqlite(Database):
+    """Its one writing connection locks the whole file, which stands in for every finer lock."""
+
+    shared = False
+    _MAX_VARIABLES = 10_000
+
+    def __init__(self, path: Path, clock: Clock | None) -> None:
+        url = sa.URL.create("sqlite", database=str(path))
+        writer = sa.create_engine(url, hide_parameters=True, pool_size=1, max_overflow=0)
+        reader = sa.create_engine(url, hide_parameters=True)
+        super().__init__(writer, reader, clock)
+        sa.event.listen(writer, "connect", self._configure)
+        sa.event.listen(writer, "begin", lambda begun: begun.exec_driver_sql("BEGIN IMMEDIATE"))
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            lock = self._held.enter_context(path.with_name(f"{path.name}.lock").open("a"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with self.writing():
+                pass
+        except (OSError, StoreUnavailableError) as error:
+            self.close()
+            if isinstance(error, BlockingIOError):
+                raise StoreSetupError(
+                    f"another router is using {path}; replicas need a PostgreSQL store"
+                ) from None
+            raise StoreSetupError(f"cannot open {path}: {error}") from None
+
+    @staticmethod
+    def _configure(connection: Any, _record: object) -> None:
+        connection.isolation_level = None  # BEGIN is ours to say
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "cache_size=-65536"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    def _now(self, connection: sa.Connection) -> int:
+        return time.time_ns() // 1_000_000
+
+    def upsert(self, table: sa.Table) -> Upsert:
+        return sqlite.insert(table)
+
+    def among(
+        self, column: sa.Column[Any], values: Collection[Any]
+    ) -> Iterator[sa.ColumnElement[bool]]:
+        listed = list(values)
+        for start in range(0, len(listed), self._MAX_VARIABLES):
+            yield column.in_(listed[start : start + self._MAX_VARIABLES])
+
+    def lock_items(self, connection: sa.Connection, keys: Collection[bytes]) -> None:
+        pass
+
+    def lock_schema(self, connection: sa.Connection) -> None:
+        pass
+
+
+class Postgres(Database):
+    shared = True
+    _SCHEMA_LOCK = 0x657872  # "exr"
+    # Without these, a server that vanishes would hang a transaction for hours. The URL's own win.
+    _TIMEOUTS: ClassVar = {
+        "connect_timeout": "5",
+        "keepalives_idle": "10",
+        "keepalives_interval": "5",
+        "tcp_user_timeout": "30000",
+        "application_name": "exception-router",
+    }
+
+    def __init__(self, url: sa.URL, clock: Clock | None) -> None:
+        url = url.set(drivername="postgresql+psycopg", query=self._TIMEOUTS | dict(url.query))
+        # Whatever the server's default, each statement must see what the last lock waited for.
+        engine = sa.create_engine(url, hide_parameters=True, isolation_level="READ COMMITTED")
+        super().__init__(engine, engine, clock)
+
+    def _now(self, connection: sa.Connection) -> int:
+        clock = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
+        return int(connection.exec_driver_sql(clock).scalar_one())
+
+    def upsert(self, table: sa.Table) -> Upsert:
+        return postgresql.insert(table)
+
+    def among(
+        self, column: sa.Column[Any], values: Collection[Any]
+    ) -> Iterator[sa.ColumnElement[bool]]:
+        if values:
+            yield column == sa.any_(sa.literal(list(values), postgresql.ARRAY(column.type)))
+
+    def lock_items(self, connection: sa.Connection, keys: Collection[bytes]) -> None:
+        # A row must exist to be locked. The false update locks those that do, without writing,
+        # and the sorted order is what keeps two routers from deadlocking.
+        wanted = sa.func.unnest(sa.literal(sorted(keys), postgresql.ARRAY(sa.LargeBinary)))
+        insert = postgresql.insert(tables.items).from_select(["key"], sa.select(wanted))
+        connection.execute(
+            insert.on_conflict_do_update(
+                index_elements=["key"], set_={"case_id": None}, where=sa.false()
+            )
+        )
+
+    def lock_schema(self, connection: sa.Connection) -> None:
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(self._SCHEMA_LOCK)))
+
+
+def open_database(url: str, clock: Clock | None = None) -> Database:
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed and parsed.get_backend_name() in ("postgresql", "postgres"):
+        return Postgres(parsed, clock)
+    if parsed and parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
+        return Sqlite(Path(str(parsed.database)).expanduser(), clock)
+    # The URL may hold a password, so it is not repeated.
+    raise StoreSetupError("the store must be sqlite:///PATH or postgresql://USER@HOST/DATABASE")
+
+
+@contextmanager
+def _unavailability() -> Iterator[None]:
+    try:
+        yield
+    except (sa.exc.DataError, sa.exc.IntegrityError):
+        raise
+    except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        # Only the first line: those after it can quote a row.
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        raise StoreUnavailableError(f"the store is unavailable: {cause}") from None

@@ -1,0 +1,55 @@
+"""The publisher's lease. Its token, checked under lock, keeps a replaced publisher out."""
+
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from schemas.durations import SECOND
+from store.database import Database
+from store.tables import publisher
+
+DURATION = 5 * SECOND
+
+
+class LeaseLostError(Exception):
+    def __init__(self) -> None:
+        super().__init__("another router has taken over publishing")
+
+
+class Lease(NamedTuple):
+    database: Database
+    token: int
+
+    def check(self, connection: sa.Connection) -> sa.Row[Any]:
+        """Locks the publisher's row, extends the lease and returns the row."""
+        until = self.database.now(connection) + DURATION
+        renewal = (
+            publisher.update().where(publisher.c.token == self.token).values(leased_until=until)
+        )
+        row = connection.execute(renewal.returning(publisher)).first()
+        if row is None:
+            raise LeaseLostError
+        return row
+
+    def renew(self) -> None:
+        with self.database.writing() as connection:
+            self.check(connection)
+
+    def release(self) -> None:
+        with self.database.writing() as connection:
+            mine = publisher.update().where(publisher.c.token == self.token)
+            connection.execute(mine.values(leased_until=0))
+
+
+def take(database: Database, holder: str) -> Lease | None:
+    """A lease with a new token, or None while another holder's has time to run."""
+    with database.writing() as connection:
+        now = database.now(connection)
+        free = (publisher.c.leased_until <= now) | (publisher.c.holder == holder)
+        taking = publisher.update().where(free if database.shared else sa.true())
+        token = connection.scalar(
+            taking.values(
+                token=publisher.c.token + 1, holder=holder, leased_until=now + DURATION
+            ).returning(publisher.c.token)
+        )
+    return None if token is None else Lease(database, token)

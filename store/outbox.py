@@ -1,0 +1,213 @@
+"""The outbox: records that have been decided, and that Kafka has not yet confirmed."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import orjson
+import sqlalchemy as sa
+
+from router.cases.inputs import RetryPublished
+from router.policy.policy import Policy
+from router.records import Headers
+from schemas.durations import SECOND
+from schemas.vocabulary import State
+from store import register, rows
+from store.database import Database
+from store.lease import Lease
+from store.tables import cases, outbox, publisher
+
+_BATCH_ROWS = 5000
+_BATCH_BYTES = 8 * 1024 * 1024
+_STALLED_AFTER = 2 * SECOND
+_FRESH = outbox.c.parked_until.is_(None)
+
+
+class StoreMismatchError(Exception):
+    """Kafka's last batch is not one that this store knows of."""
+
+
+class Waiting(NamedTuple):
+    """A row, less its body."""
+
+    id: int
+    case_id: str
+    topic: str
+    attempt: int | None
+    size: int
+
+
+class Park(NamedTuple):
+    because: str
+    duration: int
+
+
+class Claimed(NamedTuple):
+    row: Waiting
+    key: bytes | None
+    value: bytes
+    headers: Headers
+
+
+class Claim(NamedTuple):
+    batch_id: str
+    records: list[Claimed]
+    withdrawn: int  # retries dropped because their cases no longer await them
+    parked: int
+
+
+_BEHIND = Park("an earlier record of its case is parked", SECOND)
+_WAITING = sa.select(*(outbox.c[name] for name in Waiting._fields))
+
+
+def has_work(database: Database, *, with_parked: bool) -> bool:
+    with database.reading() as connection:
+        return bool(_waiting(database, connection, with_parked=with_parked, limit=1))
+
+
+def is_draining(database: Database) -> bool:
+    """False once the publisher has fallen behind, when nothing more should be added."""
+    with database.reading() as connection:
+        query = sa.select(outbox.c.created_at).where(_FRESH).order_by(outbox.c.id).limit(1)
+        oldest = connection.scalar(query)
+        return oldest is None or database.now(connection) - oldest < _STALLED_AFTER
+
+
+def claim(lease: Lease, obstacle: Callable[[Waiting], Park | None], *, with_parked: bool) -> Claim:
+    """Claims the next rows under a new batch id, and parks those that cannot go now."""
+    database = lease.database
+    with database.writing() as connection:
+        if lease.check(connection).claimed_batch is not None:
+            raise RuntimeError("the last claim has not been settled")
+        waiting = _waiting(database, connection, with_parked=with_parked, limit=_BATCH_ROWS)
+        wanted = _without_obsolete_retries(database, connection, waiting)
+        chosen, parked = _choose(wanted, _first_parked(database, connection, wanted), obstacle)
+
+        now = database.now(connection)
+        for park, ids in parked.items():
+            for these in database.among(outbox.c.id, ids):
+                parking = {"parked_until": now + park.duration, "parked_because": park.because}
+                connection.execute(outbox.update().where(these).values(parking))
+
+        batch_id = secrets.token_hex(16)
+        if chosen:
+            ids_json = orjson.dumps([row.id for row in chosen])
+            connection.execute(
+                publisher.update().values(claimed_batch=batch_id, claimed_rows=ids_json)
+            )
+        records = _with_bodies(database, connection, chosen)
+    return Claim(batch_id, records, len(waiting) - len(wanted), sum(map(len, parked.values())))
+
+
+def settle(lease: Lease, committed_batch: str | None, policy: Policy) -> Counter[str]:
+    """Squares the store with the last batch that Kafka committed. Counts its records by route.
+
+    If that is the claimed batch, its rows are deleted. If it is the one before, the claimed batch
+    never landed, and its rows are free to be claimed again.
+    """
+    database = lease.database
+    with database.writing() as connection:
+        state = lease.check(connection)
+        unclaimed = publisher.update().values(claimed_batch=None, claimed_rows=None)
+        if committed_batch == state.last_batch:
+            connection.execute(unclaimed)
+            return Counter()
+        if committed_batch is None or committed_batch != state.claimed_batch:
+            raise StoreMismatchError(
+                f"Kafka's last batch is {committed_batch or 'none'} "
+                f"and the store's is {state.last_batch or 'none'}"
+            )
+
+        connection.execute(unclaimed.values(last_batch=committed_batch))
+        deleting = outbox.delete().returning(outbox.c.route, outbox.c.case_id, outbox.c.attempt)
+        sent = [
+            row
+            for these in database.among(outbox.c.id, orjson.loads(state.claimed_rows))
+            for row in connection.execute(deleting.where(these))
+        ]
+        retries = [RetryPublished(case_id, attempt) for _, case_id, attempt in sent if attempt]
+        names = register.names(database, connection, [retry.case_id for retry in retries])
+        inputs = [(names[retry.case_id].item_key, retry) for retry in retries]
+        register.apply(database, connection, inputs, policy)
+    return Counter(route for route, _, _ in sent)
+
+
+def _waiting(
+    database: Database, connection: sa.Connection, *, with_parked: bool, limit: int
+) -> list[Waiting]:
+    queries = [_WAITING.where(_FRESH).order_by(outbox.c.id)]
+    if with_parked:
+        due = _WAITING.where(outbox.c.parked_until <= database.now(connection))
+        queries.append(due.order_by(outbox.c.parked_until, outbox.c.id))
+    return sorted(
+        Waiting(*row) for query in queries for row in connection.execute(query.limit(limit))
+    )
+
+
+def _without_obsolete_retries(
+    database: Database, connection: sa.Connection, waiting: list[Waiting]
+) -> list[Waiting]:
+    """A success that comes while a retry is still here, perhaps parked for days, cancels it."""
+    retries = [row for row in waiting if row.attempt]
+    query = sa.select(cases.c.id, cases.c.attempt).where(
+        cases.c.state == State.AWAITING_OUTCOME.value
+    )
+    awaited = {
+        (case_id, attempt)
+        for these in database.among(cases.c.id, {row.case_id for row in retries})
+        for case_id, attempt in connection.execute(query.where(these))
+    }
+    obsolete = {row.id for row in retries if (row.case_id, row.attempt) not in awaited}
+    for these in database.among(outbox.c.id, obsolete):
+        connection.execute(outbox.delete().where(these))
+    return [row for row in waiting if row.id not in obsolete]
+
+
+def _first_parked(
+    database: Database, connection: sa.Connection, waiting: Sequence[Waiting]
+) -> dict[str, int]:
+    """For each of these rows' cases, the first of its parked rows that is not among them."""
+    parked = sa.select(outbox.c.case_id, outbox.c.id).where(outbox.c.parked_until.is_not(None))
+    if connection.execute(parked.limit(1)).first() is None:
+        return {}
+    own = {row.id for row in waiting}
+    return {
+        case_id: row_id
+        for these in database.among(outbox.c.case_id, {row.case_id for row in waiting})
+        for case_id, row_id in sorted(connection.execute(parked.where(these)), reverse=True)
+        if row_id not in own
+    }
+
+
+def _choose(
+    waiting: Sequence[Waiting],
+    first_parked: dict[str, int],
+    obstacle: Callable[[Waiting], Park | None],
+) -> tuple[list[Waiting], dict[Park, list[int]]]:
+    chosen: list[Waiting] = []
+    parked: dict[Park, list[int]] = {}
+    room = _BATCH_BYTES
+    for row in waiting:
+        behind = first_parked.get(row.case_id, row.id) < row.id
+        if park := (_BEHIND if behind else obstacle(row)):
+            parked.setdefault(park, []).append(row.id)
+            if not behind:
+                first_parked[row.case_id] = row.id
+            continue
+        chosen.append(row)
+        if (room := room - row.size) <= 0:
+            break
+    return chosen, parked
+
+
+def _with_bodies(
+    database: Database, connection: sa.Connection, chosen: Sequence[Waiting]
+) -> list[Claimed]:
+    query = sa.select(outbox.c.id, outbox.c.key, outbox.c.value, outbox.c.headers)
+    bodies = {
+        row_id: (key, value, rows.to_headers(headers))
+        for these in database.among(outbox.c.id, [row.id for row in chosen])
+        for row_id, key, value, headers in connection.execute(query.where(these))
+    }
+    return [Claimed(row, *bodies[row.id]) for row in chosen]
