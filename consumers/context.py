@@ -1,0 +1,54 @@
+"""What the service's loops share."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from consumers.health import Health
+from consumers.metrics import Metrics
+from consumers.settings import Settings
+from consumers.topology import Topology
+from router.policy.policy import Policy
+from store.database import Database
+from store.register import Tally
+
+
+class Nudge:
+    """Wakes a loop early. Loops also poll, so a missed nudge only costs a moment."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def give(self) -> None:
+        self._event.set()
+
+    async def wait(self, at_most: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(at_most):
+                await self._event.wait()
+        self._event.clear()
+
+
+@dataclass
+class Context:
+    settings: Settings
+    policy: Policy
+    topology: Topology
+    database: Database
+    health: Health
+    metrics: Metrics
+
+    # Set once the store is known to match Kafka, or another router is publishing from it.
+    store_trusted: asyncio.Event = field(default_factory=asyncio.Event)
+    # False from a start, an outage or a rebalance until the input that was waiting has been read.
+    # A success that cancels a retry may be in that input, so no retry leaves before then.
+    input_is_current: bool = False
+    stopping: bool = False
+
+    timers: Nudge = field(default_factory=Nudge)
+    publisher: Nudge = field(default_factory=Nudge)
+
+    def committed(self, tally: Tally) -> None:
+        self.metrics.count(tally)
+        self.timers.give()
+        self.publisher.give()

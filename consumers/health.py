@@ -1,0 +1,55 @@
+"""Whether each part of the service is doing its job, and if not, why."""
+
+import time
+from enum import StrEnum
+
+import structlog
+
+log = structlog.get_logger()
+
+_STALE_AFTER = 30.0
+
+
+class Part(StrEnum):
+    INTAKE = "intake"
+    TIMERS = "timers"
+    PUBLISHER = "publisher"
+
+
+class Health:
+    """Written by the loops, and read by the monitoring thread. Only changes are logged."""
+
+    def __init__(self) -> None:
+        self._problems: dict[Part, str | None] = dict.fromkeys(Part, "starting")
+        self._heard_at = dict.fromkeys(Part, time.monotonic())
+        self._ticked_at = time.monotonic()
+
+    def working(self, part: Part) -> None:
+        self._heard_at[part] = time.monotonic()
+        if self._problems[part] is not None:
+            self._problems[part] = None
+            if not any(self._problems.values()):
+                log.info("ready")
+
+    def failing(self, part: Part, problem: str) -> None:
+        self._heard_at[part] = time.monotonic()
+        if self._problems[part] != problem:
+            log.warning("not_ready", part=part.value, problem=problem)
+        self._problems[part] = problem
+
+    def problem(self, part: Part) -> str | None:
+        """A part that is stuck cannot say so, so its silence counts."""
+        silent = time.monotonic() - self._heard_at[part] > _STALE_AFTER
+        return self._problems[part] or ("it has stopped making progress" if silent else None)
+
+    @property
+    def ready(self) -> bool:
+        return not any(self.problem(part) for part in Part)
+
+    def tick(self) -> None:
+        self._ticked_at = time.monotonic()
+
+    @property
+    def alive(self) -> bool:
+        """Whether the event loop turns. An outage leaves this true, as a restart would not help."""
+        return time.monotonic() - self._ticked_at < _STALE_AFTER

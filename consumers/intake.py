@@ -1,0 +1,199 @@
+"""The intake loop: from the source topics into the store, a batch at a time."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import structlog
+
+from consumers import logs, topology
+from consumers.context import Context
+from consumers.health import Part
+from consumers.isolation import isolating
+from consumers.kafka.calls import BrokerError
+from consumers.kafka.cluster import Cluster, Topics, open_cluster
+from consumers.kafka.reader import Place, open_reader
+from consumers.kafka.source import OutOfRangeError, Source, open_source
+from router.formats.decode import Decoded, Unreadable, decode
+from router.records import Record
+from store import outbox, positions
+from store.intake import take_in
+from store.positions import Partition
+
+log = structlog.get_logger()
+
+_BATCH_RECORDS = 2000
+_POLL_WAIT = 0.25
+_LOOK_EVERY = 1.0
+
+
+class Intake:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._topics = Topics({}, {})
+        self._stored: dict[Place, int] = {}
+        self._mirrored: dict[Place, int] = {}
+
+    async def run(self) -> None:
+        """Reads until something changes or fails. Each run starts from the store's positions."""
+        context, settings = self._context, self._context.settings
+        await context.store_trusted.wait()
+        try:
+            async with open_cluster(
+                settings.connection, create_topics=settings.create_topics
+            ) as cluster:
+                self._topics = await self._look_up(cluster)
+                if not self._topics.found:
+                    raise BrokerError(self._problem())
+                await self._start_new_topics()
+                # A SQLite store has one router, so that router can always have the same name.
+                instance = settings.instance or (None if context.database.shared else "only")
+                async with open_source(
+                    settings.connection,
+                    self._topics.found,
+                    group=settings.group_name,
+                    instance=instance,
+                ) as source:
+                    await self._read(cluster, source)
+        finally:
+            context.input_is_current = False
+
+    async def _read(self, cluster: Cluster, source: Source) -> None:
+        context = self._context
+        looked_at = time.monotonic()
+        while not context.stopping:
+            if time.monotonic() - looked_at > _LOOK_EVERY:
+                # aiokafka hides an outage, and reads on through a re-created topic. This sees both.
+                if await self._look_up(cluster) != self._topics:
+                    return
+                await self._mirror(source)
+                looked_at = time.monotonic()
+
+            if not source.placed:
+                context.input_is_current = False
+                await self._place(source)
+            elif not await asyncio.to_thread(outbox.is_draining, context.database):
+                await asyncio.sleep(0.02)
+            else:
+                await self._take_batch(source)
+            if problem := self._problem():
+                context.health.failing(Part.INTAKE, problem)
+            elif source.placed:
+                context.health.working(Part.INTAKE)
+        await self._mirror(source)
+
+    async def _take_batch(self, source: Source) -> None:
+        try:
+            records, reached = await source.poll(wait=_POLL_WAIT, limit=_BATCH_RECORDS)
+        except OutOfRangeError as error:
+            await self._move_into_range(source, error)
+            return
+        moved = {place: at for place, at in reached.items() if at != self._stored.get(place, 0)}
+        if records:
+            await isolating(records, self._take_records, self._set_aside)
+        if moved and moved != _past(records):
+            # Transaction markers lie past the last record.
+            await self._take(moved, lambda _now: [])
+        self._stored |= moved
+        if source.caught_up and not self._context.input_is_current:
+            self._context.input_is_current = True
+            self._context.timers.give()
+
+    async def _take_records(self, records: Sequence[Record]) -> None:
+        sources = self._context.topology.sources
+
+        def decode_all(now: int) -> list[Decoded]:
+            return [
+                decoded
+                for record in records
+                for decoded in decode(record, now=now, workflow=sources[record.topic].workflow)
+            ]
+
+        await self._take(_past(records), decode_all)
+
+    async def _set_aside(self, record: Record, error: Exception) -> None:
+        place = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+        log.error("record_set_aside", **place, **logs.without_data(error))
+        reason = f"The router failed on this record ({type(error).__name__}); its log has more."
+        await self._take(_past([record]), lambda _now: [Unreadable(record, reason)])
+        self._context.metrics.internal_errors.inc()
+
+    async def _take(
+        self, reached: Mapping[Place, int], decode_all: Callable[[int], Sequence[Decoded]]
+    ) -> None:
+        context = self._context
+        tally = await asyncio.to_thread(
+            take_in,
+            context.database,
+            decode_all,
+            self._partitions(reached),
+            policy=context.policy,
+            dedup_window=context.settings.dedup_window,
+        )
+        context.committed(tally)
+
+    async def _look_up(self, cluster: Cluster) -> Topics:
+        return await cluster.ensure(dict.fromkeys(self._context.topology.sources, topology.SOURCE))
+
+    def _problem(self) -> str:
+        return "; ".join(f"source {name}: {why}" for name, why in self._topics.unusable.items())
+
+    async def _start_new_topics(self) -> None:
+        """Fixes where each topic starts, the first time that it is seen under this id."""
+        context = self._context
+        stored = await asyncio.to_thread(positions.load, context.database)
+        for name, topic in self._topics.found.items():
+            known_ids = {partition.topic_id for partition in stored if partition.topic == name}
+            if topic.id in known_ids:
+                continue
+            starts = {(name, partition): 0 for partition in range(topic.partitions)}
+            if known_ids:
+                log.error("source_recreated", topic=name, action="reading it from its start")
+                context.metrics.input_gaps.inc()
+            elif context.topology.sources[name].start == "latest":
+                async with open_reader(context.settings.connection) as reader:
+                    starts = {
+                        place: end for place, (_, end) in (await reader.bounds(starts)).items()
+                    }
+            await asyncio.to_thread(positions.start, context.database, self._partitions(starts))
+
+    async def _place(self, source: Source) -> None:
+        if source.assigned is None:
+            # Polling is also how aiokafka reports that the group cannot be joined.
+            await source.poll(wait=0.02, limit=1)
+            return
+        stored = await asyncio.to_thread(positions.load, self._context.database)
+        found = self._topics.found
+        self._stored = {
+            (topic, partition): offset
+            for (topic, topic_id, partition), offset in stored.items()
+            if topic in found and found[topic].id == topic_id
+        }
+        self._mirrored = {}
+        source.place(self._stored)
+
+    async def _move_into_range(self, source: Source, error: OutOfRangeError) -> None:
+        first, _ = (await source.bounds([error.place]))[error.place]
+        # At 0 nothing has been read yet, and a log that starts later is no loss of ours.
+        if error.offset:
+            topic, partition = error.place
+            log.error(
+                "input_gap", topic=topic, partition=partition, lost=error.offset, resumed=first
+            )
+            self._context.metrics.input_gaps.inc()
+        moved = self._partitions({error.place: first})
+        await asyncio.to_thread(positions.move, self._context.database, moved)
+        await self._place(source)
+
+    async def _mirror(self, source: Source) -> None:
+        mine = {place: self._stored.get(place, 0) for place in source.assigned or ()}
+        if source.placed and mine != self._mirrored and await source.mirror(mine):
+            self._mirrored = mine
+
+    def _partitions(self, offsets: Mapping[Place, int]) -> dict[Partition, int]:
+        found = self._topics.found
+        return {Partition(t, found[t].id, number): at for (t, number), at in offsets.items()}
+
+
+def _past(records: Sequence[Record]) -> dict[Place, int]:
+    return {(record.topic, record.partition): record.offset + 1 for record in records}

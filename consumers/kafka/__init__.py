@@ -1,0 +1,1 @@
+"""The only code that touches aiokafka, with every workaround that library needs."""

@@ -1,0 +1,73 @@
+"""Sending and watching records as any other client would, for `emit` and `tail`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Iterable
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import MessageSizeTooLargeError
+
+from consumers.kafka import calls
+from consumers.kafka.cluster import NewTopic, open_cluster
+from consumers.kafka.connection import Connection
+from consumers.kafka.reader import open_reader
+from router.records import Record
+
+_WINDOW = 5000
+
+
+async def send_all(connection: Connection, topic: str, values: Iterable[bytes]) -> dict[int, str]:
+    """Sends in order, to one partition. Returns the reason for each index that was refused."""
+    producer = AIOKafkaProducer(
+        **connection.options(), enable_idempotence=True, max_batch_size=256 * 1024, linger_ms=5
+    )
+    refused: dict[int, str] = {}
+    listed = list(values)
+    try:
+        async with calls.bounded("connecting"):
+            await producer.start()
+        for start in range(0, len(listed), _WINDOW):
+            async with calls.bounded("sending", 60):
+                deliveries = [
+                    await _enqueue(producer, topic, value)
+                    for value in listed[start : start + _WINDOW]
+                ]
+                results = await asyncio.gather(*deliveries, return_exceptions=True)
+            for index, result in enumerate(results, start):
+                if isinstance(result, BaseException):
+                    refused[index] = calls.describe(result)
+    finally:
+        await calls.close(producer.stop())
+    return refused
+
+
+async def _enqueue(producer: AIOKafkaProducer, topic: str, value: bytes) -> asyncio.Future[object]:
+    delivery: asyncio.Future[object]
+    try:
+        delivery = await producer.send(topic, value, partition=0)
+    except MessageSizeTooLargeError as error:
+        delivery = asyncio.get_running_loop().create_future()
+        delivery.set_exception(error)
+    return delivery
+
+
+async def watch(
+    connection: Connection, topics: Collection[str], *, back: int | None, follow: bool
+) -> AsyncIterator[Record]:
+    """From `back` offsets before each partition's end, or from its start. It joins no group."""
+    async with open_cluster(connection, create_topics=False) as cluster:
+        found = (await cluster.ensure(dict.fromkeys(topics, NewTopic()))).found
+    if not found:
+        raise calls.BrokerError(f"none of these topics exists yet: {', '.join(sorted(topics))}")
+    places = [(name, number) for name, topic in found.items() for number in range(topic.partitions)]
+    async with open_reader(connection) as reader:
+        reader.assign(dict.fromkeys(places, 0))
+        bounds = await reader.bounds(places)
+        reader.seek(
+            {
+                at: first if back is None else max(first, end - back)
+                for at, (first, end) in bounds.items()
+            }
+        )
+        while follow or any([await reader.position(at) < end for at, (_, end) in bounds.items()]):
+            for record in sorted(await reader.read(wait=0.2), key=lambda each: each.timestamp or 0):
+                yield record

@@ -1,0 +1,77 @@
+"""Reading committed records."""
+
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from consumers.kafka import batches, calls  # noqa: F401  (importing batches installs it)
+from consumers.kafka.connection import Connection
+from router.records import Record
+
+Place = tuple[str, int]  # topic and partition
+
+
+class Reader:
+    """Reads the partitions that it is given, from the offsets that it is given."""
+
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+
+    def assign(self, offsets: Mapping[Place, int]) -> None:
+        self._consumer.assign([TopicPartition(*place) for place in offsets])
+        self.seek(offsets)
+
+    def seek(self, offsets: Mapping[Place, int]) -> None:
+        for place, offset in offsets.items():
+            self._consumer.seek(TopicPartition(*place), offset)
+
+    async def bounds(self, places: Collection[Place]) -> dict[Place, tuple[int, int]]:
+        """Each partition's first offset, and the offset after its last readable record."""
+        partitions = [TopicPartition(*place) for place in places]
+        async with calls.bounded("asking for offsets"):
+            firsts = await self._consumer.beginning_offsets(partitions)
+            ends = await self._consumer.end_offsets(partitions)
+        return {each: (firsts[each], ends[each]) for each in partitions}
+
+    async def read(self, *, wait: float, limit: int | None = None) -> list[Record]:
+        async with calls.bounded("reading", wait + calls.REQUEST_TIMEOUT):
+            return await self._fetch(wait, limit)
+
+    async def position(self, place: Place) -> int:
+        """The next offset to be read. It passes transaction markers, as no record's offset does."""
+        async with calls.bounded("finding the position"):
+            return int(await self._consumer.position(TopicPartition(*place)))
+
+    async def _fetch(self, wait: float, limit: int | None) -> list[Record]:
+        fetched = await self._consumer.getmany(timeout_ms=wait * 1000, max_records=limit)
+        return [
+            Record(m.topic, m.partition, m.offset, m.timestamp, m.value, m.key, m.headers)
+            for messages in fetched.values()
+            for m in messages
+        ]
+
+
+@asynccontextmanager
+async def open_consumer(connection: Connection, **options: Any) -> AsyncIterator[Any]:
+    defaults = {
+        "isolation_level": "read_committed",
+        "auto_offset_reset": "earliest",
+        "enable_auto_commit": False,
+    }
+    consumer = AIOKafkaConsumer(**connection.options(), **defaults | options)
+    try:
+        async with calls.bounded("connecting"):
+            await consumer.start()
+        yield consumer
+    finally:
+        await calls.close(consumer.stop())
+        # `stop` may have been given up on before it came to the sockets.
+        await calls.close(consumer._client.close())
+
+
+@asynccontextmanager
+async def open_reader(connection: Connection, **options: Any) -> AsyncIterator[Reader]:
+    async with open_consumer(connection, fetch_max_wait_ms=100, **options) as consumer:
+        yield Reader(consumer)

@@ -1,0 +1,225 @@
+"""Writing a batch of records, and that batch's id, in one Kafka transaction."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from aiokafka import AIOKafkaProducer, errors
+from aiokafka.partitioner import murmur2
+from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.record.default_records import DefaultRecordBatch
+
+from consumers.kafka import calls
+from consumers.kafka.connection import Connection
+from consumers.kafka.reader import Place, open_reader
+from router.records import Headers
+
+BATCH_BYTES = 512 * 1024
+# A record too big for a topic with Kafka's default limit is sent gzipped, which every client reads.
+COMPRESS_ABOVE = 1_000_000
+_SEND_TIMEOUT = 5.0
+_TRANSACTION_TIMEOUT = 20.0
+
+
+class Message(NamedTuple):
+    row_id: int
+    topic: str
+    size: int
+    key: bytes | None
+    value: bytes
+    headers: Headers
+
+
+class Fault(Enum):
+    TOPIC = auto()  # it takes nothing just now
+    SIZE = auto()
+    CONTENT = auto()
+
+
+@dataclass
+class Refusal:
+    topic: str
+    fault: Fault
+    reason: str
+    messages: Sequence[Message] = ()  # those that were refused together
+
+
+class RefusedError(Exception):
+    """Some topics refused, so nothing was committed. The sink must be thrown away."""
+
+    def __init__(self, refusals: list[Refusal]) -> None:
+        super().__init__("; ".join(f"{each.topic}: {each.reason}" for each in refusals))
+        self.refusals = refusals
+
+
+_FAULTS = {
+    errors.TopicAuthorizationFailedError: Fault.TOPIC,
+    errors.MessageSizeTooLargeError: Fault.SIZE,
+    errors.RecordListTooLargeError: Fault.SIZE,
+    errors.CorruptRecordException: Fault.CONTENT,
+    errors.InvalidTimestampError: Fault.CONTENT,
+    errors.UnknownError: Fault.CONTENT,  # how aiokafka reports INVALID_RECORD
+}
+
+
+class Sink:
+    def __init__(
+        self, connection: Connection, producer: Any, transactional_id: str, state_topic: str
+    ) -> None:
+        self._connection, self._producer = connection, producer
+        self._key, self._state = transactional_id.encode(), (state_topic, 0)
+
+    async def last_batch_id(self) -> str | None:
+        """The last id committed. It is final, because opening this sink fenced all before it."""
+        # An open transaction of another group's hides what lies past it from committed readers,
+        # so the end of the log has to be asked for uncommitted.
+        async with open_reader(self._connection, isolation_level="read_uncommitted") as reader:
+            first, end = (await reader.bounds([self._state]))[self._state]
+        window = 64
+        async with (
+            open_reader(self._connection) as reader,
+            calls.bounded("reading the last batch id", 3 * _TRANSACTION_TIMEOUT),
+        ):
+            while end > first:
+                start, found = max(first, end - window), None
+                reader.assign({self._state: start})
+                while await reader.position(self._state) < end:
+                    for record in await reader.read(wait=0.02):
+                        found = record if record.key == self._key else found
+                if found:
+                    return found.value.decode() if found.value else None
+                end, window = start, window * 8
+        return None
+
+    async def send(
+        self,
+        batch_id: str,
+        messages: Sequence[Message],
+        partitions: Mapping[str, int],
+        batch_bytes: Mapping[str, int],
+    ) -> None:
+        """Begins a transaction, and returns once every record in it has been acknowledged.
+
+        aiokafka would commit a transaction in which a send had failed, so each is awaited here.
+        """
+        lanes: dict[Place, list[Message]] = defaultdict(list)
+        for message in messages:
+            lanes[message.topic, _partition(message, partitions[message.topic])].append(message)
+        lanes[self._state] = [Message(0, self._state[0], 0, self._key, batch_id.encode(), ())]
+
+        async with calls.bounded("beginning a transaction"):
+            await self._producer.begin_transaction()
+        in_flight: dict[Place, Sequence[Message]] = {}
+        sending = {
+            place: asyncio.create_task(
+                self._send_lane(place, lane, batch_bytes.get(place[0], BATCH_BYTES), in_flight)
+            )
+            for place, lane in lanes.items()
+        }
+        try:
+            await asyncio.wait(sending.values())
+        finally:
+            for task in sending.values():
+                task.cancel()
+        failed = {place: error for place, task in sending.items() if (error := task.exception())}
+        if failed:
+            raise self._blame(failed, in_flight)
+
+    async def commit(self) -> None:
+        async with calls.bounded("committing a transaction"):
+            await self._producer.commit_transaction()
+
+    async def _send_lane(
+        self,
+        place: Place,
+        lane: Sequence[Message],
+        batch_bytes: int,
+        in_flight: dict[Place, Sequence[Message]],
+    ) -> None:
+        for chunk in _chunks(lane, batch_bytes):
+            in_flight[place] = chunk
+            codec = DefaultRecordBatch.CODEC_GZIP if chunk[0].size > COMPRESS_ABOVE else 0
+            batch = BatchBuilder(2**30, codec, is_transactional=1)
+            for each in chunk:
+                batch.append(
+                    timestamp=None, key=each.key, value=each.value, headers=list(each.headers)
+                )
+            async with asyncio.timeout(_SEND_TIMEOUT):
+                await (await self._producer.send_batch(batch, place[0], partition=place[1]))
+
+    def _blame(
+        self, failed: Mapping[Place, BaseException], in_flight: Mapping[Place, Sequence[Message]]
+    ) -> Exception:
+        """One topic's refusal can fail the others' sends too, so only a sure sign is believed."""
+        refusals = [
+            Refusal(place[0], fault, _reason(error), in_flight[place])
+            for place, error in failed.items()
+            if place != self._state and (fault := _FAULTS.get(type(error)))
+        ]
+        if refusals:
+            return RefusedError(refusals)
+        fenced = any(isinstance(error, errors.ProducerFenced) for error in failed.values())
+        if self._state in failed or fenced:
+            cause = failed.get(self._state) or next(iter(failed.values()))
+            return calls.BrokerError(f"Kafka failed while sending: {_reason(cause)}")
+        # The batch id got through, so the cluster works and these topics do not.
+        return RefusedError([Refusal(t, Fault.TOPIC, _reason(e)) for (t, _), e in failed.items()])
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return f"no acknowledgement in {_SEND_TIMEOUT:g} s"
+    if type(error) is errors.UnknownError:
+        return "the broker rejects the record, as a compacted topic does one with no key"
+    return calls.describe(error)
+
+
+def _partition(message: Message, count: int) -> int:
+    """As Java's producer chooses, so that the topics can be joined with others by key."""
+    if count == 1 or message.key is None:
+        return message.row_id % count
+    return int(murmur2(message.key) & 0x7FFFFFFF) % count
+
+
+def _chunks(lane: Sequence[Message], batch_bytes: int) -> Iterator[Sequence[Message]]:
+    start = used = 0
+    for index, message in enumerate(lane):
+        if used + message.size > batch_bytes and index > start:
+            yield lane[start:index]
+            start, used = index, 0
+        used += message.size
+    yield lane[start:]
+
+
+@asynccontextmanager
+async def open_sink(
+    connection: Connection, *, transactional_id: str, state_topic: str
+) -> AsyncIterator[Sink]:
+    """Fences every earlier producer with this id, and ends the transaction it left open."""
+    producer = AIOKafkaProducer(
+        **connection.options(),
+        transactional_id=transactional_id,
+        transaction_timeout_ms=int(_TRANSACTION_TIMEOUT * 1000),
+        retry_backoff_ms=10,  # each CONCURRENT_TRANSACTIONS reply waits this long
+    )
+    try:
+        async with calls.bounded("fencing earlier publishers", _TRANSACTION_TIMEOUT):
+            await producer.start()
+        yield Sink(connection, producer, transactional_id, state_topic)
+    finally:
+        await _discard(producer)
+
+
+async def _discard(producer: Any) -> None:
+    """`stop` would wait for a flush that may never come. Nothing unsent is wanted."""
+    producer._closed = True
+    sender = producer._sender.sender_task
+    while sender and not sender.done():
+        # It answers the first cancellation by waiting for its requests, which may never end.
+        sender.cancel()
+        await asyncio.wait([sender], timeout=0.05)
+    await calls.close(producer.client.close())

@@ -1,0 +1,35 @@
+"""Logs: JSON lines on standard error, or readable lines when that is a terminal."""
+
+import logging
+import sys
+import traceback
+
+import structlog
+from structlog.typing import Processor
+
+
+def configure(level: str) -> None:
+    renderer: Processor = structlog.processors.JSONRenderer()
+    if sys.stderr.isatty():
+        renderer = structlog.dev.ConsoleRenderer()
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso", utc=True),
+            renderer,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level.lower()),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    # Libraries' own lines can quote records, and aiokafka writes one for every 10 ms of an outage.
+    # What they mean reaches us as an exception, and is logged once.
+    logging.disable(logging.CRITICAL)
+
+
+def without_data(error: BaseException) -> dict[str, object]:
+    """An unexpected error's type and place. Its message is left out, as it may quote a payload."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return {
+        "error": type(error).__name__,
+        "stack": [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames[-8:]],
+    }

@@ -1,0 +1,70 @@
+"""Every metric. No label takes a value that a sender chooses."""
+
+from collections.abc import Callable, Iterator
+
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from consumers.health import Health, Part
+from schemas import topics
+from schemas.vocabulary import Result
+from store.census import Census
+from store.register import Tally
+
+_PREFIX = "exception_router_"
+
+
+class Metrics(Collector):
+    def __init__(self, health: Health, census: Callable[[], Census | None]) -> None:
+        self._health, self._census = health, census
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+        self.events = self._counter("events", "Input events, each counted once.", "result")
+        self.published = self._counter("published", "Records committed to Kafka.", "route")
+        self.retries_withdrawn = self._counter(
+            "retries_withdrawn", "Released retries that were cancelled before they reached Kafka."
+        )
+        self.deadlines_missed = self._counter(
+            "deadlines_missed", "Cases that were still with their owner at their deadline."
+        )
+        self.input_gaps = self._counter(
+            "input_gaps", "Times that a source's records were deleted, perhaps before being read."
+        )
+        self.internal_errors = self._counter(
+            "internal_errors", "Records and timers set aside because the router failed on them."
+        )
+        for result in Result:
+            self.events.labels(result.value)
+        for route in topics.OUTPUTS:
+            self.published.labels(route)
+
+    def count(self, tally: Tally) -> None:
+        for result, count in tally.results.items():
+            self.events.labels(result.value).inc(count)
+        self.deadlines_missed.inc(tally.entries["overdue"])
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """The gauges, read at each scrape. Those from the store are left out while it is down."""
+        ready = _gauge("ready", "1 while this part of the service is working.", "part")
+        for part in Part:
+            ready.add_metric([part.value], self._health.problem(part) is None)
+        yield ready
+
+        if census := self._census():
+            open_cases = _gauge("open_cases", "Cases that have not ended.", "state")
+            for state, count in census.open_cases.items():
+                open_cases.add_metric([state.value], count)
+            outbox = _gauge("outbox_records", "Records that have yet to reach Kafka.", "state")
+            outbox.add_metric(["waiting"], census.fresh_records)
+            outbox.add_metric(["parked"], census.parked_records)
+            yield from (open_cases, outbox)
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(_PREFIX + name, meaning, labels, registry=self.registry)
+
+
+def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(_PREFIX + name, meaning, labels=labels)

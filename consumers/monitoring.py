@@ -1,0 +1,85 @@
+"""/metrics, /healthz and /readyz, served from a thread so that they answer under any load."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+import orjson
+from prometheus_client import CollectorRegistry, disable_created_metrics
+from prometheus_client.exposition import choose_encoder
+
+from consumers.health import Health, Part
+from consumers.settings import Address
+
+
+class MonitoringError(Exception):
+    pass
+
+
+class _Server(ThreadingHTTPServer):
+    def __init__(self, address: Address, health: Health, registry: CollectorRegistry) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        self.health, self.registry = health, registry
+        super().__init__(address, _Handler)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A scraper that hangs up is not worth a traceback among the JSON logs."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 10
+
+    def do_GET(self) -> None:
+        health = self.server.health
+        match self.path.partition("?")[0]:
+            case "/metrics":
+                encode, content_type = choose_encoder(self.headers.get("Accept", ""))
+                self._reply(HTTPStatus.OK, encode(self.server.registry), content_type)
+            case "/healthz":
+                self._verdict(health.alive, {"alive": health.alive})
+            case "/readyz":
+                self._verdict(health.ready, {p.value: health.problem(p) or "ok" for p in Part})
+            case _:
+                self._reply(
+                    HTTPStatus.NOT_FOUND, b"Try /metrics, /healthz or /readyz.\n", "text/plain"
+                )
+
+    def _verdict(self, good: bool, body: object) -> None:
+        status = HTTPStatus.OK if good else HTTPStatus.SERVICE_UNAVAILABLE
+        self._reply(
+            status, orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE), "application/json"
+        )
+
+    def _reply(self, status: HTTPStatus, body: bytes, content_type: str) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_arguments: Any) -> None:
+        """Probes are not logged."""
+
+
+@contextmanager
+def serving(address: str, health: Health, registry: CollectorRegistry) -> Iterator[Address]:
+    """Yields the address bound, which tells the port when 0 was asked for."""
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    wanted = Address.parse(address)
+    try:
+        server = _Server(wanted, health, registry)
+    except OSError as error:
+        raise MonitoringError(
+            f"cannot serve metrics on {address}: {error.strerror}; change EXR_METRICS_ADDRESS"
+        ) from None
+    threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
+    try:
+        yield Address(wanted.host, server.server_address[1])
+    finally:
+        server.shutdown()
+        server.server_close()

@@ -1,0 +1,146 @@
+"""The service: starts the loops, restarts them through outages, and stops them in order."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import structlog
+
+from consumers import monitoring
+from consumers.context import Context
+from consumers.health import Health, Part
+from consumers.intake import Intake
+from consumers.kafka.calls import BrokerError
+from consumers.metrics import Metrics
+from consumers.publisher import Publisher
+from consumers.settings import Settings
+from consumers.timers import Timers
+from consumers.topology import Topology, TopologyError
+from router.policy.policy import Policy
+from store import census
+from store.database import Database, StoreSetupError, StoreUnavailableError, open_database
+from store.lease import LeaseLostError
+from store.migrate import migrate
+from store.outbox import StoreMismatchError
+
+log = structlog.get_logger()
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+_GRACE = 4.0  # seconds for intake and timers to finish, and again for the publisher
+
+
+class CannotRunError(Exception):
+    """The operator has to change something. The message says what."""
+
+
+class Service:
+    def __init__(self, settings: Settings, policy: Policy) -> None:
+        self._settings, self._policy = settings, policy
+        self._database: Database | None = None
+        self._stop = asyncio.Event()
+        self.health = Health()
+        self.metrics = Metrics(self.health, self._census)
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    async def run(self) -> None:
+        """Returns once `stop` has been called and the work in hand is done."""
+        try:
+            topology = Topology(self._settings, self._policy)
+            self._database = database = open_database(self._settings.store)
+            context = Context(
+                self._settings, self._policy, topology, database, self.health, self.metrics
+            )
+            address = self._settings.metrics_address
+            with monitoring.serving(address, self.health, self.metrics.registry) as bound:
+                log.info(
+                    "starting",
+                    sources=list(topology.sources),
+                    group=self._settings.group_name,
+                    policy_version=self._policy.version,
+                    metrics_address=f"{bound.host}:{bound.port}",
+                )
+                await self._run(context)
+            log.info("stopped")
+        except (TopologyError, StoreSetupError, monitoring.MonitoringError) as error:
+            raise CannotRunError(str(error)) from None
+        except StoreMismatchError as error:
+            raise CannotRunError(
+                f"this store is not the one that group {self._settings.group_name} last published "
+                f"from: {error}. It was restored, replaced or lost, or the group or its state "
+                "topic was changed, and running on could repeat work. Check EXR_STORE and "
+                "EXR_GROUP, then see 'A store that does not match Kafka' in docs/guarantees.md"
+            ) from None
+        finally:
+            if self._database:
+                self._database.close()
+
+    async def _run(self, context: Context) -> None:
+        if not await self._prepare_store(context.database):
+            return
+        publisher = Publisher(context)
+
+        def start(part: Part, run: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+            return asyncio.create_task(self._keep_running(part, run, context))
+
+        feeding = [start(Part.INTAKE, Intake(context).run), start(Part.TIMERS, Timers(context).run)]
+        publishing = start(Part.PUBLISHER, publisher.run)
+        loops = [*feeding, publishing]
+        try:
+            while not await self._stopped_within(0.5):
+                for loop in loops:
+                    if loop.done():
+                        loop.result()
+            log.info("stopping")
+            context.stopping = True
+            context.timers.give()
+            if context.store_trusted.is_set():
+                await asyncio.wait(feeding, timeout=_GRACE)
+                publisher.finishing = True
+                context.publisher.give()
+                await asyncio.wait([publishing], timeout=_GRACE)
+        finally:
+            # Whatever is cut short here is as safe as it would be under kill -9.
+            for loop in loops:
+                loop.cancel()
+            await asyncio.wait(loops, timeout=_GRACE)
+
+    async def _prepare_store(self, database: Database) -> bool:
+        while True:
+            try:
+                await asyncio.to_thread(migrate, database)
+            except StoreUnavailableError as error:
+                for part in Part:
+                    self.health.failing(part, str(error))
+                if await self._stopped_within(_LONGEST_PAUSE):
+                    return False
+            else:
+                return True
+
+    async def _keep_running(
+        self, part: Part, run: Callable[[], Awaitable[None]], context: Context
+    ) -> None:
+        pause = _FIRST_PAUSE
+        while not context.stopping:
+            try:
+                await run()
+            except (BrokerError, StoreUnavailableError, LeaseLostError) as error:
+                was_working = self.health.problem(part) is None
+                pause = _FIRST_PAUSE if was_working else min(2 * pause, _LONGEST_PAUSE)
+                self.health.failing(part, str(error))
+                await self._stopped_within(pause)
+
+    async def _stopped_within(self, seconds: float) -> bool:
+        self.health.tick()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._stop.wait()
+        return self._stop.is_set()
+
+    def _census(self) -> census.Census | None:
+        if self._database is None or self.health.problem(Part.TIMERS):
+            return None
+        with suppress(StoreUnavailableError):
+            return census.take(self._database)
+        return None

@@ -1,0 +1,89 @@
+"""The service's settings. The command line makes a flag and an `EXR_` variable of each."""
+
+import re
+from typing import Annotated, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from consumers.kafka.connection import Connection
+from schemas import topics
+from schemas.durations import Duration
+
+_ADDRESS = re.compile(r"\[?(?P<host>[\w.:-]*?)\]?:(?P<port>\d{1,5})")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        found = _ADDRESS.fullmatch(text.strip())
+        if not found or int(found["port"]) > 65535:
+            raise ValueError("must be HOST:PORT")
+        return cls(found["host"], int(found["port"]))
+
+
+def _address(text: str) -> str:
+    Address.parse(text)
+    return text
+
+
+def _servers(text: str) -> str:
+    servers = [each.strip().removeprefix("PLAINTEXT://") for each in text.split(",")]
+    return ",".join(_address(each if ":" in each else f"{each}:9092") for each in servers if each)
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{0,200}", text):
+        raise ValueError("must be up to 200 letters, digits, `.`, `_` and `-`")
+    return text
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
+
+    bootstrap_servers: Annotated[str, AfterValidator(_servers)] = Field(
+        default="localhost:9092", description="Kafka brokers, separated by commas."
+    )
+    store: str = Field(
+        default="sqlite:///exception-router.db",
+        description="sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE.",
+        repr=False,
+    )
+    policy: str | None = Field(default=None, description="The policy file. It is optional.")
+    topic_prefix: Annotated[str, AfterValidator(_name)] = Field(
+        default="", description="Put before every default topic name."
+    )
+    group: Annotated[str, AfterValidator(_name)] = Field(
+        default="",
+        description="The consumer group and transactional id. "
+        "By default, the topic prefix and then exception-router.",
+    )
+    instance: Annotated[str, AfterValidator(_name)] = Field(
+        default="",
+        description="A name that this router keeps across restarts and no other uses. "
+        "With PostgreSQL, it saves waiting for a killed router's session to expire.",
+    )
+    create_topics: bool = Field(default=True, description="Create missing topics.")
+    dedup_window: Duration = Field(
+        default="14d",  # type: ignore[assignment]
+        description="For how long a repeated event is a duplicate.",
+    )
+    metrics_address: Annotated[str, AfterValidator(_address)] = Field(
+        default="127.0.0.1:9464", description="Serves /metrics, /healthz and /readyz."
+    )
+    log_level: str = Field(
+        default="info", pattern="(?i)^(debug|info|warning|error)$", description="The least logged."
+    )
+
+    @property
+    def connection(self) -> Connection:
+        return Connection(self.bootstrap_servers)
+
+    @property
+    def group_name(self) -> str:
+        return self.group or f"{self.topic_prefix}exception-router"
+
+    def topic(self, name: str) -> str:
+        return topics.with_prefix(self.topic_prefix, name)

@@ -1,0 +1,35 @@
+"""The topics that a configuration reads and writes, by their names in Kafka."""
+
+from consumers.kafka.cluster import NewTopic
+from consumers.settings import Settings
+from router.policy.policy import Policy
+from schemas import topics
+from schemas.limits import MAX_EVENT_BYTES
+from schemas.policy import Source
+
+SOURCE = NewTopic()
+# A packet, or a dead letter with its headers, is larger than the record that it came from.
+OUTPUT = NewTopic(config={"max.message.bytes": str(2 * MAX_EVENT_BYTES)})
+STATE = NewTopic(partitions=1, config={"cleanup.policy": "compact", "segment.bytes": str(2**24)})
+
+
+class TopologyError(Exception):
+    pass
+
+
+class Topology:
+    def __init__(self, settings: Settings, policy: Policy) -> None:
+        self.state = settings.topic(topics.STATE)
+        self.outputs = {settings.topic(name) for name in policy.output_topics()}
+        self.sources: dict[str, Source] = {}
+        if self.state in self.outputs:
+            raise TopologyError(f"{self.state} is the router's own, and cannot be a retry topic")
+        for source in policy.sources:
+            name = settings.topic(source.topic)
+            if name in self.outputs or name == self.state:
+                raise TopologyError(
+                    f"topic {name} is both an input and an output, so the router would read "
+                    "its own records; change `sources` or `retry.topic` in the policy"
+                )
+            if self.sources.setdefault(name, source) is not source:
+                raise TopologyError(f"topic {name} is listed twice under `sources`")
