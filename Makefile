@@ -1,0 +1,44 @@
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: help demo dev test lint format bench test-install pins clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
+
+$(READY): pyproject.toml deploy/constraints.txt
+	@sh deploy/bootstrap.sh $(VENV)
+	@touch $@
+
+demo: $(READY) ## Run an invoice workflow on a local Kafka, show where its failures went, and exit
+	@$(BIN)/exception-router demo
+
+dev: $(READY) ## Run the router on a local Kafka until Ctrl-C
+	@$(BIN)/exception-router dev
+
+test: lint ## Lint, check types, and run every test on real Kafka, SQLite and PostgreSQL
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY) ## Check style, types and imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: $(READY) ## Format the code
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(READY) ## Measure throughput on a local Kafka
+	$(BIN)/python -m benchmarks.throughput $(ARGS)
+
+test-install: $(READY) ## Install from a wheel and from the last commit, and run each elsewhere
+	$(BIN)/pytest tests/install $(ARGS)
+
+pins: $(READY) ## Pin the newest dependencies in deploy/constraints.txt
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \
+		--no-header --no-annotate --quiet --output-file deploy/constraints.txt
+
+clean: ## Remove the virtual environment and the tools' caches
+	rm -rf $(VENV) dist .*_cache .hypothesis

@@ -1,0 +1,1 @@
+"""Speed measurements. They run on loopback, and never as part of the tests."""

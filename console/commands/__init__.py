@@ -1,0 +1,1 @@
+"""One module for each command. Each imports the service only when run, to keep the rest quick."""

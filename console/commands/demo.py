@@ -1,0 +1,28 @@
+"""`demo`: the example workflow, run against the service on a local Kafka."""
+
+import asyncio
+from importlib.resources import files
+
+import click
+
+from console import display, options
+from console.commands.serve import playground
+from consumers import logs
+
+
+@click.command()
+def demo() -> None:
+    """Run a small invoice workflow on a local Kafka, show where its failures went, and exit."""
+    from console import tour
+
+    logs.configure("error")
+    given = {
+        "policy": str(files("examples.invoices") / "policy.yaml"),
+        "metrics_address": "127.0.0.1:0",
+    }
+    with playground(given) as settings:
+        try:
+            asyncio.run(tour.run(settings, options.read_policy(settings)))
+        except TimeoutError:
+            raise click.ClickException("the demo's cases did not settle in time") from None
+    display.say("Kafka has been stopped and its data removed.")

@@ -1,0 +1,93 @@
+"""`run` and `dev`: the service."""
+
+import asyncio
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+import structlog
+
+from console import display, options
+from console.local.kafka import local_kafka
+from console.local.programs import SetupError
+from consumers import logs
+from consumers.settings import Settings
+from router.policy.policy import Policy
+
+# Within Kubernetes' default grace of 30 s, even with a thread stuck on a dead database.
+_EXIT_WITHIN = 20
+
+
+@click.command()
+@options.settings_options()
+def run(**given: Any) -> None:
+    """Run the service until SIGTERM or Ctrl-C."""
+    settings = options.read_settings(given)
+    _serve(settings, options.read_policy(settings))
+
+
+@click.command()
+@options.settings_options("policy", "topic_prefix", "metrics_address", "log_level")
+def dev(**given: Any) -> None:
+    """Run the service on a local Kafka that it starts. Nothing is kept afterwards."""
+    policy = options.read_policy(options.read_settings(given))
+    with playground(given, port=9092) as settings:
+        hint = "In another terminal, try:"
+        if not settings.bootstrap_servers.endswith(":9092"):
+            hint += f"\n  export EXR_BOOTSTRAP_SERVERS={settings.bootstrap_servers}"
+        display.say(f"{hint}\n  exception-router emit FILE\n  exception-router tail\nCtrl-C stops.")
+        _serve(settings, policy)
+
+
+@contextmanager
+def playground(given: dict[str, Any], port: int = 0) -> Iterator[Settings]:
+    """Settings for a new local Kafka and a new store, both removed afterwards."""
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        with (
+            local_kafka(display.say, port=port) as broker,
+            tempfile.TemporaryDirectory(prefix="exception-router-") as folder,
+        ):
+            own = {
+                "bootstrap_servers": broker.bootstrap_servers,
+                "store": f"sqlite:///{folder}/store.db",
+            }
+            yield options.read_settings(given | own)
+    except SetupError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _serve(settings: Settings, policy: Policy) -> None:
+    from consumers.service import CannotRunError, Service
+
+    async def until_signalled() -> None:
+        service = Service(settings, policy)
+
+        def stop() -> None:
+            service.stop()
+            last_resort = threading.Timer(_EXIT_WITHIN, os._exit, [1])
+            last_resort.daemon = True
+            last_resort.start()
+
+        for each in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(each, stop)
+        try:
+            await service.run()
+        finally:
+            stop()
+
+    logs.configure(settings.log_level)
+    try:
+        asyncio.run(until_signalled())
+    except CannotRunError as error:
+        structlog.get_logger().error("cannot_run", problem=str(error))
+        raise SystemExit(2) from None
+    except Exception as error:
+        structlog.get_logger().error("crashed", **logs.without_data(error))
+        raise SystemExit(1) from None

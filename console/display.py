@@ -1,0 +1,69 @@
+"""Routed records, for a terminal. Senders' text is shown as text, never as markup or escapes."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from router.formats import exact_json
+from router.records import Record
+from router.text import brief, printable
+from schemas import headers
+from schemas.vocabulary import Class, Route
+
+
+def say(message: str) -> None:
+    """Progress goes to standard error, leaving standard output for results."""
+    click.echo(message, err=True)
+
+
+def write_line(line: bytes) -> None:
+    click.echo(line)
+
+
+def unreadable(reason: str) -> dict[str, Any]:
+    return {"route": Route.DEAD_LETTER.value, "class": Class.UNREADABLE.value, "reason": reason}
+
+
+def members(record: Record) -> dict[str, Any]:
+    """The packet in an output record, or as much as its headers say of an unreadable one."""
+    if reasons := record.header_values(headers.REASON):
+        case_ids = record.header_values(headers.CASE_ID)
+        return unreadable(reasons[-1]) | {"case_id": case_ids[-1] if case_ids else None}
+    try:
+        (packet,) = exact_json.values(exact_json.decode_text(record.value or b""), max_depth=256)
+    except ValueError:
+        packet = None
+    if isinstance(packet, dict) and "case_id" in packet:
+        return packet
+    return {"route": None, "skipped": "the record was not written by the router"}
+
+
+def subject(packet: dict[str, Any]) -> str:
+    names = (packet.get("workflow"), packet.get("step"), packet.get("item_id"))
+    return " ".join(brief(str(name), 60) for name in names if name) or "-"
+
+
+def standing(packet: dict[str, Any]) -> str:
+    """Its class, with its attempt or its hold."""
+    if packet["route"] == Route.RETRY:
+        return f"{packet['class']}, attempt {packet['attempt']} of {packet['max_attempts']}"
+    return f"{packet.get('class', '')}{', held' if packet.get('held') else ''}"
+
+
+def show_table(columns: Sequence[str], rows: Iterable[Sequence[Sequence[str]]]) -> None:
+    """Each cell is a list of lines. The last column takes what width the others leave."""
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = max(console.width, 120)
+    table = Table(box=box.SIMPLE_HEAD, leading=1, pad_edge=False)
+    for column in columns:
+        last = column == columns[-1]
+        table.add_column(column, overflow="fold", max_width=None if last else console.width // 4)
+    for row in rows:
+        table.add_row(*(Text("\n".join(printable(line) for line in cell if line)) for cell in row))
+    console.print(table)

@@ -1,0 +1,174 @@
+"""A one-node Apache Kafka: in a container where a Docker engine answers, else straight on Java."""
+
+import base64
+import os
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from console.local import jars
+from console.local.programs import Say, SetupError, dying_with_us, free_ports
+
+_START_TIMEOUT = 120
+_ONE_NODE = {
+    "offsets.topic.replication.factor": "1",
+    "offsets.topic.num.partitions": "1",
+    "transaction.state.log.replication.factor": "1",
+    "transaction.state.log.min.isr": "1",
+    "transaction.state.log.num.partitions": "1",
+    "group.initial.rebalance.delay.ms": "0",
+}
+
+
+class Broker(Protocol):
+    bootstrap_servers: str
+
+    def start(self) -> None:
+        """Returns once the broker answers. It keeps its data from before `halt`."""
+
+    def halt(self) -> None:
+        """Takes the broker away without warning."""
+
+
+@contextmanager
+def local_kafka(
+    say: Say, *, port: int = 0, properties: Mapping[str, str] | None = None
+) -> Iterator[Broker]:
+    """`port` is used if it is free. Everything but the download is removed afterwards."""
+    properties = _ONE_NODE | dict(properties or {})
+    choice = os.environ.get("EXR_LOCAL_KAFKA") or ("docker" if _docker_answers() else "java")
+    launch = {"docker": _in_container, "java": _on_java}.get(choice)
+    if launch is None:
+        raise SetupError("EXR_LOCAL_KAFKA must be docker or java")
+    with launch(say, port, properties) as broker:
+        say(f"Kafka is up at {broker.bootstrap_servers}")
+        yield broker
+
+
+def _docker_answers() -> bool:
+    from testcontainers.core.docker_client import DockerClient
+
+    try:
+        return bool(DockerClient(timeout=5).client.ping())
+    except Exception:  # the client raises its own, its HTTP library's and the socket's errors
+        return False
+
+
+class _Container:
+    def __init__(self, container: Any) -> None:
+        self.bootstrap_servers: str = container.get_bootstrap_server()
+        self._container = container.get_wrapped_container()
+
+    def start(self) -> None:
+        self._container.unpause()
+
+    def halt(self) -> None:
+        self._container.pause()  # a restarted container would lose its port
+
+
+@contextmanager
+def _in_container(say: Say, port: int, properties: Mapping[str, str]) -> Iterator[Broker]:
+    from testcontainers.community.kafka import KafkaContainer
+
+    container = KafkaContainer().with_kraft()
+    container.with_bind_ports(container.port, free_ports(1, port)[0])
+    for name, value in properties.items():
+        container.with_env("KAFKA_" + name.upper().replace(".", "_"), value)
+    say(f"Starting Kafka in Docker ({container.image}; the first run downloads it)")
+    try:
+        container.start(timeout=_START_TIMEOUT)
+    except Exception as error:
+        raise SetupError(
+            f"Kafka did not start in Docker: {error}\nSet EXR_LOCAL_KAFKA=java to run it on Java."
+        ) from error
+    try:
+        yield _Container(container)
+    finally:
+        container.stop()
+
+
+class _JavaProcess:
+    def __init__(self, java: list[str], folder: Path, port: int) -> None:
+        self.bootstrap_servers = f"127.0.0.1:{port}"
+        self._java, self._folder, self._port = java, folder, port
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def format_storage(self) -> None:
+        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        tool = ["kafka.tools.StorageTool", "format", "--standalone", f"--cluster-id={cluster_id}"]
+        if self._launch([*tool, "--config", "server.properties"]).wait():
+            raise self._failure("Kafka's storage could not be formatted")
+
+    def start(self) -> None:
+        process = self._launch(["kafka.Kafka", "server.properties"])
+        deadline = time.monotonic() + _START_TIMEOUT
+        while not self._answers():
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise self._failure("Kafka did not start")
+            time.sleep(0.1)
+
+    def halt(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+    def _launch(self, arguments: list[str]) -> subprocess.Popen[bytes]:
+        with (self._folder / "kafka.log").open("ab") as log:
+            self._process = subprocess.Popen(
+                dying_with_us([*self._java, *arguments]),
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C must stop the router before its broker
+            )
+        return self._process
+
+    def _answers(self) -> bool:
+        """The port opens before the broker serves, so this asks it a question: ApiVersions."""
+        request = bytes.fromhex("0000000a 0012 0000 00000001 ffff")
+        try:
+            with socket.create_connection(("127.0.0.1", self._port), timeout=2) as connection:
+                connection.sendall(request)
+                return bool(connection.recv(4))
+        except OSError:
+            return False
+
+    def _failure(self, what: str) -> SetupError:
+        log = (self._folder / "kafka.log").read_text(errors="replace")
+        return SetupError(f"{what}. Its log ends:\n{log[-2000:]}")
+
+
+@contextmanager
+def _on_java(say: Say, port: int, properties: Mapping[str, str]) -> Iterator[Broker]:
+    java = [jars.java(say), "-Xmx1g", "-cp", str(jars.kafka_jars(say) / "*")]
+    port, controller_port = free_ports(2, port)
+    listeners = f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"
+    own = {
+        "process.roles": "broker,controller",
+        "node.id": "1",
+        "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller_port}",
+        "listeners": listeners,
+        "advertised.listeners": listeners,
+        "controller.listener.names": "CONTROLLER",
+        "inter.broker.listener.name": "PLAINTEXT",
+        "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
+        "log.dirs": "data",
+    }
+    say(f"Starting Apache Kafka {jars.KAFKA_VERSION} on Java")
+    with tempfile.TemporaryDirectory(prefix="exception-router-kafka-") as folder:
+        lines = [f"{name}={value}\n" for name, value in (own | dict(properties)).items()]
+        (Path(folder) / "server.properties").write_text("".join(lines))
+        broker = _JavaProcess(java, Path(folder), port)
+        try:
+            broker.format_storage()
+            broker.start()
+            yield broker
+        finally:
+            broker.halt()

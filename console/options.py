@@ -1,0 +1,82 @@
+"""Settings as flags and `EXR_` variables, and the policy file that they name."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from pydantic import ValidationError
+
+from consumers.settings import Settings
+from router.policy.load import MAX_POLICY_BYTES, PolicyError, load_policy
+from router.policy.policy import Policy
+from schemas.policy import Source
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def settings_options(*names: str, but: str = "") -> Callable[[Command], Command]:
+    """Options for the named settings, or for all. `read_settings` takes their values."""
+
+    def decorate(command: Command) -> Command:
+        for name in reversed(names or [each for each in Settings.model_fields if each != but]):
+            field, flag = Settings.model_fields[name], _flag(name)
+            default = "" if field.default in (None, "") else f" Default: {field.default}."
+            option = click.option(
+                f"{flag}/--no-{flag[2:]}" if field.annotation is bool else flag,
+                default=None,
+                envvar=_variable(name),
+                show_envvar=True,
+                help=f"{field.description}{default}",
+            )
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def read_settings(given: dict[str, Any]) -> Settings:
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        problems = [
+            f"{_flag(name)} ({_variable(name)}): {each['msg'].removeprefix('Value error, ')}"
+            for each in error.errors()
+            for name in [str(each["loc"][0])]
+        ]
+        raise click.UsageError("\n".join(problems)) from None
+
+
+def read_policy(settings: Settings) -> Policy:
+    if not settings.policy:
+        return Policy()
+    try:
+        with Path(settings.policy).open("rb") as file:
+            return load_policy(file.read(MAX_POLICY_BYTES + 1), settings.policy)
+    except OSError as error:
+        raise click.ClickException(
+            f"cannot read the policy {settings.policy}: {error.strerror}"
+        ) from None
+    except PolicyError as error:
+        raise click.ClickException(f"the policy has mistakes\n{error}") from None
+
+
+topic_option = click.option("--topic", help="The source topic. Default: the policy's first.")
+
+
+def choose_source(settings: Settings, policy: Policy, topic: str | None) -> Source:
+    if topic is None:
+        return policy.sources[0]
+    for source in policy.sources:
+        if settings.topic(source.topic) == settings.topic(topic):
+            return source
+    known = ", ".join(source.topic for source in policy.sources)
+    raise click.BadParameter(f"the policy's sources are {known}", param_hint="--topic")
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _variable(name: str) -> str:
+    return f"EXR_{name.upper()}"

@@ -1,0 +1,1 @@
+"""Workflows that use the router from outside, through its public contract alone."""

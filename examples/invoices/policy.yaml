@@ -1,0 +1,16 @@
+workflows:
+  invoice-posting:
+    # Short, so that the demo takes seconds. The defaults are 5 attempts, starting at 5s.
+    retry: {max_attempts: 3, initial_delay: 500ms, multiplier: 2}
+    # This worker reports every retry's outcome, so silence should go to a person.
+    outcomes: {expected: true, within: 1m}
+    steps:
+      extract: {idempotent: true}
+      match-po: {idempotent: true}
+      # Not idempotent: a second call would post a second time.
+      post-to-erp: {dependency: erp}
+
+rules:
+  - name: large-mismatch
+    when: {class: business, payload.total: {gt: 1000}}
+    then: {severity: high, owner: finance-leads}
