@@ -178,7 +178,11 @@ class Intake:
         if error.offset:
             topic, partition = error.place
             log.error(
-                "input_gap", topic=topic, partition=partition, lost=error.offset, resumed=first
+                "input_gap",
+                topic=topic,
+                partition=partition,
+                expected_offset=error.offset,
+                resumed_at=first,
             )
             self._context.metrics.input_gaps.inc()
         moved = self._partitions({error.place: first})

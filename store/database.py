@@ -77,6 +77,13 @@ class Sqlite(Database):
 
     shared = False
     _MAX_VARIABLES = 10_000
+    _PRAGMAS = (
+        "journal_mode=WAL",
+        "synchronous=FULL",
+        "cache_size=-65536",  # 64 MiB
+        "wal_autocheckpoint=25000",  # pages; by default, every batch would be written twice
+        "secure_delete=FAST",  # some builds would also write zeros over every sent record
+    )
 
     def __init__(self, path: Path, clock: Clock | None) -> None:
         url = sa.URL.create("sqlite", database=str(path))
@@ -102,7 +109,7 @@ class Sqlite(Database):
     @staticmethod
     def _configure(connection: Any, _record: object) -> None:
         connection.isolation_level = None  # BEGIN is ours to say
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "cache_size=-65536"):
+        for pragma in Sqlite._PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     def _now(self, connection: sa.Connection) -> int:
@@ -140,7 +147,9 @@ class Postgres(Database):
     def __init__(self, url: sa.URL, clock: Clock | None) -> None:
         url = url.set(drivername="postgresql+psycopg", query=self._TIMEOUTS | dict(url.query))
         # Whatever the server's default, each statement must see what the last lock waited for.
-        engine = sa.create_engine(url, hide_parameters=True, isolation_level="READ COMMITTED")
+        engine = sa.create_engine(
+            url, hide_parameters=True, isolation_level="READ COMMITTED", paramstyle="format"
+        )
         super().__init__(engine, engine, clock)
 
     def _now(self, connection: sa.Connection) -> int:

@@ -1,13 +1,12 @@
 """The case register: lock and load items, decide, and write all that results."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import sqlalchemy as sa
 
-from router.cases.case import Case, Entry, Item
+from router.cases.case import CASE_FIELDS, Case, Entry, Item
 from router.cases.decide import decide
 from router.cases.identity import CaseName
 from router.cases.inputs import Input
@@ -16,8 +15,26 @@ from router.records import Outgoing
 from router.text import label
 from schemas.vocabulary import Result
 from store import rows
-from store.database import Database
+from store.bulk import Bulk
+from store.database import Database, Upsert
 from store.tables import cases, history, items, outbox
+
+
+def _upsert_item(database: Database) -> Upsert:
+    insert = database.upsert(items)
+    latest = {"case_id": insert.excluded.case_id, "succeeded_at": insert.excluded.succeeded_at}
+    return insert.on_conflict_do_update(index_elements=["key"], set_=latest)
+
+
+_CASE_COLUMNS = [cases.c[name] for name in CASE_FIELDS]
+_UPDATE_CASE = cases.update().where(cases.c.id == sa.bindparam("stored_id"))
+
+_SET_ITEM = Bulk(["key", "case_id", "succeeded_at"], _upsert_item)
+_ADD_CASE = Bulk([*rows.FIXED, *rows.PROGRESS, *rows.BODY], lambda _: cases.insert())
+_SET_PROGRESS = Bulk(["stored_id", *rows.PROGRESS], lambda _: _UPDATE_CASE)
+_SET_BODY = Bulk(["stored_id", *rows.BODY], lambda _: _UPDATE_CASE)
+_ADD_ENTRY = Bulk(rows.ENTRY, lambda _: history.insert())
+_ADD_OUTGOING = Bulk(rows.OUTGOING, lambda _: outbox.insert())
 
 
 @dataclass(slots=True)
@@ -59,10 +76,9 @@ def apply(
             tally.results[decision.result] += 1
     tally.entries.update(entry.kind for entry in entries)
 
-    _save_items(database, connection, before, after.values())
-    _save_cases(connection, {item.case.id for item in before.values() if item.case}, changed)
-    _execute_many(connection, history.insert(), [rows.of_entry(entry) for entry in entries])
-    _execute_many(connection, outbox.insert(), [rows.of_outgoing(each, now) for each in outgoing])
+    _save(database, connection, before, after, changed.values())
+    _ADD_ENTRY.run(database, connection, [rows.of_entry(entry) for entry in entries])
+    _ADD_OUTGOING.run(database, connection, [rows.of_outgoing(each, now) for each in outgoing])
     return tally
 
 
@@ -83,49 +99,50 @@ def read(database: Database, case_ids: Collection[str]) -> dict[str, Case]:
         return {
             row.id: rows.to_case(row)
             for wanted in database.among(cases.c.id, case_ids)
-            for row in connection.execute(sa.select(cases).where(wanted))
+            for row in connection.execute(sa.select(*_CASE_COLUMNS).where(wanted))
         }
 
 
 def _load(
     database: Database, connection: sa.Connection, keys: Collection[bytes]
 ) -> dict[bytes, Item]:
-    query = sa.select(items.c.key, items.c.succeeded_at, cases).select_from(
+    query = sa.select(items.c.key, items.c.succeeded_at, *_CASE_COLUMNS).select_from(
         items.outerjoin(cases, cases.c.id == items.c.case_id)
     )
     return {
         key: Item(key, rows.to_case(case) if case[0] else None, succeeded_at)
         for wanted in database.among(items.c.key, keys)
-        for key, succeeded_at, *case in connection.execute(query.where(wanted))
+        for key, succeeded_at, *case in connection.execute(query.where(wanted)).all()
     }
 
 
-def _save_items(
-    database: Database, connection: sa.Connection, before: dict[bytes, Item], after: Iterable[Item]
+def _save(
+    database: Database,
+    connection: sa.Connection,
+    before: Mapping[bytes, Item],
+    after: Mapping[bytes, Item],
+    changed: Iterable[Case],
 ) -> None:
-    changed = [
-        row
-        for item in after
-        if (row := rows.of_item(item)) != rows.of_item(before.get(item.key) or Item(item.key))
+    """Writes only the parts that differ from what was loaded."""
+    pointers = [
+        (key, *pointer)
+        for key, item in after.items()
+        if (pointer := _pointer(item)) != _pointer(before.get(key))
     ]
-    insert = database.upsert(items)
-    latest = {"case_id": insert.excluded.case_id, "succeeded_at": insert.excluded.succeeded_at}
-    _execute_many(
-        connection, insert.on_conflict_do_update(index_elements=["key"], set_=latest), changed
-    )
+    stored = {item.case.id: item.case for item in before.values() if item.case}
+    new, progressed, rewritten = [], [], []
+    for case in changed:
+        if (old := stored.get(case.id)) is None:
+            new.append(rows.fixed(case) + rows.progress(case) + rows.body(case))
+            continue
+        progressed.append((case.id, *rows.progress(case)))
+        if (case.verdict, case.details, case.payload) != (old.verdict, old.details, old.payload):
+            rewritten.append((case.id, *rows.body(case)))
+    _SET_ITEM.run(database, connection, pointers)
+    _ADD_CASE.run(database, connection, new)
+    _SET_PROGRESS.run(database, connection, progressed)
+    _SET_BODY.run(database, connection, rewritten)
 
 
-def _save_cases(connection: sa.Connection, stored: set[str], changed: dict[str, Case]) -> None:
-    new = [rows.of_case(case) for case in changed.values() if case.id not in stored]
-    old = [rows.of_case(case) for case in changed.values() if case.id in stored]
-    for row in old:
-        row["stored_id"] = row.pop("id")
-    _execute_many(connection, cases.insert(), new)
-    _execute_many(connection, cases.update().where(cases.c.id == sa.bindparam("stored_id")), old)
-
-
-def _execute_many(
-    connection: sa.Connection, statement: sa.Executable, parameters: list[dict[str, Any]]
-) -> None:
-    if parameters:
-        connection.execute(statement, parameters)
+def _pointer(item: Item | None) -> tuple[str | None, int | None]:
+    return (item.case.id if item.case else None, item.succeeded_at) if item else (None, None)

@@ -6,49 +6,57 @@ from typing import Any
 
 import orjson
 
-from router.cases.case import Case, Entry, Item, Stop
+from router.cases.case import CASE_FIELDS, Case, Entry, Stop
 from router.classify.verdict import Verdict
 from router.records import Headers, Outgoing
 from schemas.vocabulary import Class, Route, Severity, State
-from store.tables import cases, history
+from store.bulk import Values
 
-Row = dict[str, Any]
+# A case's columns, by how often they change: never, with a routed failure, and with any input.
+FIXED = ["id", "item_key", "previous_id", "opened_at", "workflow", "step", "item_id"]
+BODY = ["verdict", "details", "payload"]
+PROGRESS = [name for name in CASE_FIELDS if name not in FIXED and name not in BODY]
+ENTRY = ["summary", *(name for name in Entry._fields if name != "summary")]
+OUTGOING = ["case_id", "route", "topic", "attempt", "key", "value", "headers", "size", "created_at"]
 
-_CASE_COLUMNS = cases.columns.keys()
-_ENTRY_COLUMNS = history.columns.keys()
-_case_values = attrgetter(*_CASE_COLUMNS)
-_entry_values = attrgetter(*_ENTRY_COLUMNS)
+fixed = attrgetter(*FIXED)
+progress = attrgetter(*PROGRESS)
+_rest_of_entry = attrgetter(*ENTRY[1:])
+_start_of_outgoing = attrgetter(*OUTGOING[:6])
+
+_CLASSES = {word.value: word for word in Class}
+_ROUTES = {word.value: word for word in Route}
+_SEVERITIES = {word.value: word for word in Severity}
+_STATES = {word.value: word for word in State}
 
 
-def of_item(item: Item) -> Row:
-    case_id = item.case.id if item.case else None
-    return {"key": item.key, "case_id": case_id, "succeeded_at": item.succeeded_at}
-
-
-def of_case(case: Case) -> Row:
-    row = dict(zip(_CASE_COLUMNS, _case_values(case), strict=True))
-    row["verdict"] = orjson.dumps(case.verdict)
-    return row
+def body(case: Case) -> Values:
+    return orjson.dumps(case.verdict._asdict()), case.details, case.payload
 
 
 def to_case(values: Sequence[Any]) -> Case:
-    row = dict(zip(_CASE_COLUMNS, values, strict=True))
-    verdict = orjson.loads(row["verdict"])
-    for each in (row, verdict):
-        each["class_"], each["route"] = Class(each["class_"]), Route(each["route"])
-    verdict["severity"] = Severity(verdict["severity"])
-    row["verdict"] = Verdict(**verdict)
-    row["state"], row["stop"] = State(row["state"]), row["stop"] and Stop(row["stop"])
-    return Case(**row)
+    """From the columns in the order of the case's fields."""
+    stored: Any = Case(*values)
+    verdict = orjson.loads(stored.verdict)
+    verdict["class_"], verdict["route"] = _CLASSES[verdict["class_"]], _ROUTES[verdict["route"]]
+    verdict["severity"] = _SEVERITIES[verdict["severity"]]
+
+    case: Case = stored
+    case.verdict, case.state, case.stop = (
+        Verdict(**verdict),
+        _STATES[case.state],
+        case.stop and Stop(case.stop),
+    )
+    case.class_, case.route = _CLASSES[case.class_], _ROUTES[case.route]
+    return case
 
 
-def of_entry(entry: Entry) -> Row:
-    row = dict(zip(_ENTRY_COLUMNS, _entry_values(entry), strict=True))
-    row["summary"] = entry.summary.replace("\x00", "\\x00")  # PostgreSQL's text cannot hold NUL
-    return row
+def of_entry(entry: Entry) -> Values:
+    # PostgreSQL's text cannot hold NUL.
+    return entry.summary.replace("\x00", "\\x00"), *_rest_of_entry(entry)
 
 
-def of_outgoing(record: Outgoing, now: int) -> Row:
+def of_outgoing(record: Outgoing, now: int) -> Values:
     # Latin-1 maps each byte to one character, so any header value survives as JSON.
     headers = orjson.dumps(
         [
@@ -56,17 +64,8 @@ def of_outgoing(record: Outgoing, now: int) -> Row:
             for name, value in record.headers
         ]
     )
-    return {
-        "case_id": record.case_id,
-        "route": record.route,
-        "topic": record.topic,
-        "attempt": record.attempt,
-        "size": len(record.key or b"") + len(record.value) + len(headers),
-        "created_at": now,
-        "key": record.key,
-        "headers": headers,
-        "value": record.value,
-    }
+    size = len(record.key or b"") + len(record.value) + len(headers)
+    return *_start_of_outgoing(record), headers, size, now
 
 
 def to_headers(packed: bytes) -> Headers:

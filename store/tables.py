@@ -49,6 +49,7 @@ cases = Table(
     Column("id", Text, primary_key=True),
     Column("item_key", LargeBinary, nullable=False),
     Column("previous_id", Text),
+    Column("opened_at", BigInteger, nullable=False),
     Column("revision", Integer, nullable=False),
     Column("workflow", Text, nullable=False),
     Column("step", Text),
@@ -90,6 +91,8 @@ cases = Table(
 history = Table(
     "history",
     metadata,
+    # The case's. It leads the key so that new entries land together, which a hash alone would not.
+    Column("opened_at", BigInteger, primary_key=True, autoincrement=False),
     Column("case_id", Text, primary_key=True),
     Column("revision", Integer, primary_key=True, autoincrement=False),
     Column("at", BigInteger, nullable=False),

@@ -1,6 +1,7 @@
 """`run` and `dev`: the service."""
 
 import asyncio
+import gc
 import os
 import signal
 import tempfile
@@ -83,6 +84,10 @@ def _serve(settings: Settings, policy: Policy) -> None:
             stop()
 
     logs.configure(settings.log_level)
+    # A batch makes many short-lived objects and almost no cycles. By default the collector would
+    # walk each batch dozens of times, and every module with it.
+    gc.freeze()
+    gc.set_threshold(200_000)
     try:
         asyncio.run(until_signalled())
     except CannotRunError as error:

@@ -12,9 +12,11 @@ from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
 from consumers.kafka import calls
+from consumers.kafka.cluster import Topic
 from consumers.kafka.connection import Connection
 from consumers.kafka.reader import Place, Reader, open_consumer
 from router.records import Record
+from router.text import digest
 
 _REBALANCE_TIMEOUT = 40.0
 
@@ -95,9 +97,13 @@ class Source(Reader, ConsumerRebalanceListener):  # type: ignore[misc]
 
 @asynccontextmanager
 async def open_source(
-    connection: Connection, topics: Collection[str], *, group: str, instance: str | None
+    connection: Connection, topics: Mapping[str, Topic], *, group: str, instance: str | None
 ) -> AsyncIterator[Source]:
     """A router that restarts under the same `instance` gets its partitions back at once."""
+    if instance:
+        # The broker gives a returning name its old partitions, even if it now asks for others.
+        layout = [f"{name}/{topics[name].partitions}" for name in sorted(topics)]
+        instance = f"{instance}-{digest(*layout, size=4).hex()}"
     async with open_consumer(
         connection,
         group_id=group,

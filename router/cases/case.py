@@ -1,7 +1,9 @@
 """A case, and the item that it is about."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
+from operator import attrgetter
+from typing import NamedTuple
 
 from router.classify.verdict import Verdict
 from schemas.vocabulary import OPEN_STATES, Class, Route, State
@@ -18,28 +20,32 @@ class Stop(StrEnum):
     CONFLICTING_REPORTS = "conflicting_reports"
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Case:
     id: str
     item_key: bytes
-    previous_id: str | None = None
-    revision: int = 0  # the number of entries in its history
+    previous_id: str | None
+    opened_at: int
 
     # Labels, for look-up. The names as sent are in `details`.
     workflow: str
-    step: str | None = None
-    item_id: str | None = None
-
-    state: State = State.NEEDS_REVIEW
-    owner: str = ""
-    due_at: int | None = None  # when its timer next fires; None once it has ended
-    deadline: int | None = None  # when its owner should have resolved it
+    step: str | None
+    item_id: str | None
 
     verdict: Verdict  # on the last failure that was routed
     policy_version: str
     class_: Class
     route: Route
+    first_failed_at: int
+    last_failed_at: int
+
+    revision: int = 0  # the number of entries in its history
+    state: State = State.NEEDS_REVIEW
     stop: Stop | None = None
+    owner: str = ""
+    due_at: int | None = None  # when its timer next fires; None once it has ended
+    deadline: int | None = None  # when its owner should have resolved it
+    reference: str | None = None
 
     idempotent: bool | None = None  # the sender's word
     doubted_at: int | None = None  # when an attempt last may have applied, until that is ruled out
@@ -47,15 +53,12 @@ class Case:
 
     attempt: int = 1  # the last one made or released
     max_attempts: int = 1
-    first_failed_at: int
-    last_failed_at: int
     not_before: int = 0  # the floor that `retry_after` set
     released_at: int | None = None  # set while a retry is in flight
     published_at: int | None = None
     failed_since_release: bool = False
-    reference: str | None = None
 
-    details: bytes  # a JSON object: the members that packets repeat from the event
+    details: bytes = b"{}"  # a JSON object: the members that packets repeat from the event
     payload: bytes | None = None  # JSON
     traceparent: str | None = None
     tracestate: str | None = None
@@ -68,9 +71,15 @@ class Case:
     def maybe_applied(self) -> bool:
         return self.doubted_at is not None
 
+    def copy(self) -> "Case":
+        return Case(*_field_values(self))
 
-@dataclass(slots=True, frozen=True)
-class Item:
+
+CASE_FIELDS = [field.name for field in fields(Case)]
+_field_values = attrgetter(*CASE_FIELDS)
+
+
+class Item(NamedTuple):
     """One step of one workflow for one item. It outlives its cases, and is what gets locked."""
 
     key: bytes
@@ -78,10 +87,10 @@ class Item:
     succeeded_at: int | None = None
 
 
-@dataclass(slots=True)
-class Entry:
+class Entry(NamedTuple):
     """One line of a case's history."""
 
+    opened_at: int
     case_id: str
     revision: int
     at: int

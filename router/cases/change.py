@@ -53,7 +53,17 @@ class Change:
         event, self._event = self._event, None
         version = self.policy.version
         self.entries.append(
-            Entry(case.id, case.revision, self.now, kind, case.state, summary, version, event)
+            Entry(
+                case.opened_at,
+                case.id,
+                case.revision,
+                self.now,
+                kind,
+                case.state,
+                summary,
+                version,
+                event,
+            )
         )
 
     def doubt(self, at: int) -> None:

@@ -1,7 +1,5 @@
 """The one path by which a case changes."""
 
-from dataclasses import replace
-
 from router.cases import failures, outcomes, timers
 from router.cases.case import Item
 from router.cases.change import Change
@@ -22,11 +20,13 @@ def decide(item: Item, happening: Input, policy: Policy, now: int) -> Decision:
 
     if item.case is None:
         return Decision(item)
-    change = Change(replace(item.case), policy, now)
+    change = Change(item.case.copy(), policy, now)
     if isinstance(happening, RetryPublished):
         timers.on_published(change, happening)
     else:
         timers.on_timer(change)
     if change.case == item.case:
         return Decision(item)
-    return Decision(replace(item, case=change.case), None, change.entries, change.outgoing)
+    return Decision(
+        Item(item.key, change.case, item.succeeded_at), None, change.entries, change.outgoing
+    )

@@ -1,7 +1,6 @@
 """What a failure does to its item's case."""
 
 import math
-from dataclasses import replace
 
 import orjson
 
@@ -24,7 +23,7 @@ def on_failure(item: Item, failure: Reported, policy: Policy, now: int) -> Decis
         change = _superseded(item, failure, policy, now)
         result = Result.JOINED
     elif case and (case.is_open or _reopens(case, failure, policy)):
-        change = Change(replace(case), policy, now, report.original)
+        change = Change(case.copy(), policy, now, report.original)
         result = _another_failure(change, failure)
     else:
         change = _open_case(item, failure, policy, now)
@@ -69,7 +68,7 @@ def _superseded(item: Item, failure: Reported, policy: Policy, now: int) -> Chan
         change.assign(None)
         change.end(State.COMPLETED, summary)
     else:
-        change = Change(replace(item.case), policy, now, failure.report.original)
+        change = Change(item.case.copy(), policy, now, failure.report.original)
         _count_against_silence(change)
         change.note("failure", summary)
     return change
@@ -84,13 +83,14 @@ def _reopens(case: Case, failure: Reported, policy: Policy) -> bool:
 
 
 def _new_case(
-    item: Item, event_key: bytes, event: Event, verdict: Verdict, policy: Policy, failed_at: int
+    item: Item, event_key: bytes, event: Event, verdict: Verdict, policy: Policy, now: int
 ) -> Case:
     previous_id = item.case.id if item.case else None
     return Case(
         id=identity.case_id(item.key, event_key, previous_id),
         item_key=item.key,
         previous_id=previous_id,
+        opened_at=now,
         workflow=label(event.workflow),
         step=event.step and label(event.step),
         item_id=event.item_id and label(event.item_id),
@@ -98,9 +98,8 @@ def _new_case(
         policy_version=policy.version,
         class_=verdict.class_,
         route=verdict.route,
-        first_failed_at=failed_at,
-        last_failed_at=failed_at,
-        details=b"{}",
+        first_failed_at=now,
+        last_failed_at=now,
     )
 
 
@@ -110,8 +109,9 @@ def _open_case(item: Item, failure: Reported, policy: Policy, now: int) -> Chang
         event, members = details.with_earlier(report, item.case)
     attempt = report.attempt or 1
     verdict = classify(event, members, attempt, policy)
-    case = _new_case(item, failure.event_key, event, verdict, policy, report.occurred_at)
+    case = _new_case(item, failure.event_key, event, verdict, policy, now)
     case.attempt = attempt
+    case.first_failed_at = case.last_failed_at = report.occurred_at
     if report.first_failed_at and item.case is None:
         # With no case in the store, the headers alone carry the budget.
         case.first_failed_at = min(case.first_failed_at, report.first_failed_at)

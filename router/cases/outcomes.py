@@ -1,7 +1,5 @@
 """What a workflow's word that a step succeeded, or did not apply, does to its case."""
 
-from dataclasses import replace
-
 from router.cases.case import Case, Item, Stop
 from router.cases.change import Change
 from router.cases.inputs import Decision, Reported
@@ -23,7 +21,7 @@ def on_outcome(item: Item, outcome: Reported, policy: Policy, now: int) -> Decis
     if item.case is None:
         return Decision(Item(item.key, None, succeeded_at), Result.OUTCOME)
 
-    change = Change(replace(item.case), policy, now, report.original)
+    change = Change(item.case.copy(), policy, now, report.original)
     if report.event.outcome is Outcome.SUCCEEDED:
         _succeeded(change, outcome)
     elif report.event.outcome is Outcome.NOT_APPLIED:

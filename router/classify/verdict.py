@@ -1,8 +1,7 @@
 """The verdict on one failure, taken from the first source that has one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from router.classify import wording
 from router.classify.fingerprint import fingerprint
@@ -29,8 +28,7 @@ _SEVERITIES = {Class.UNCERTAIN_OUTCOME: Severity.HIGH, Class.PARTIAL_EFFECT: Sev
 _NO_RULE = Then()
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(NamedTuple):
     """What a failure is, before its case's budget and safety have had their say."""
 
     class_: Class

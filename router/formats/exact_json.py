@@ -21,7 +21,7 @@ class JsonError(ValueError):
     """The message names the cause and the place, and quotes none of the text."""
 
 
-@dataclass(slots=True, frozen=True)
+@dataclass(slots=True)
 class Number:
     """A number that `int` or `float` might not give back as it was written."""
 

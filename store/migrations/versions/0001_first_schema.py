@@ -13,6 +13,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("item_key", sa.LargeBinary(), nullable=False),
         sa.Column("previous_id", sa.Text(), nullable=True),
+        sa.Column("opened_at", sa.BigInteger(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("workflow", sa.Text(), nullable=False),
         sa.Column("step", sa.Text(), nullable=True),
@@ -64,6 +65,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "history",
+        sa.Column("opened_at", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("case_id", sa.Text(), nullable=False),
         sa.Column("revision", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("at", sa.BigInteger(), nullable=False),
@@ -72,7 +74,7 @@ def upgrade() -> None:
         sa.Column("summary", sa.Text(), nullable=False),
         sa.Column("policy_version", sa.Text(), nullable=False),
         sa.Column("event", sa.LargeBinary(), nullable=True),
-        sa.PrimaryKeyConstraint("case_id", "revision"),
+        sa.PrimaryKeyConstraint("opened_at", "case_id", "revision"),
     )
     op.create_table(
         "items",

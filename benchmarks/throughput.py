@@ -1,0 +1,110 @@
+"""Events a second through one router, every guarantee on. docs/performance.md has the method."""
+
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import click
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from benchmarks import events
+from console.display import say
+from console.local.kafka import local_kafka
+from schemas import topics
+
+# The only setting that is not the default. Retries are due at once, so that their release and
+# publication are part of the work measured, and no time goes on waiting.
+_POLICY = "defaults: {retry: {initial_delay: 1ms}}"
+_STALL_SECONDS = 60
+
+
+@click.command()
+@click.option("--events", "count", default=100_000, show_default=True)
+@click.option("--runs", default=3, show_default=True)
+def main(count: int, runs: int) -> None:
+    records, unique = events.make(count)
+    with local_kafka(say) as broker:
+        say("Warming the broker")
+        _measure(broker.bootstrap_servers, *events.make(20_000))
+        rates = []
+        for run in range(1, runs + 1):
+            rates.append(count / _measure(broker.bootstrap_servers, records, unique))
+            say(f"Run {run}: {rates[-1]:,.0f} events a second")
+    click.echo(
+        f"SQLite: {statistics.median(rates):,.0f} events a second "
+        f"(median of {runs}; {min(rates):,.0f} to {max(rates):,.0f})\n"
+        f"{count:,} events of {statistics.mean(map(len, records)):.0f} bytes, "
+        f"{count - unique:,} of them duplicates; {unique:,} records read back, each once\n"
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+    )
+
+
+def _measure(servers: str, records: list[bytes], expected: int) -> float:
+    """Seconds from the router's `starting` line until a committed reader has every record."""
+    prefix = f"bench-{uuid.uuid4().hex[:8]}-"
+    _preload(servers, prefix, records)
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "policy.yaml").write_text(_POLICY)
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("EXR_")} | {
+            "EXR_BOOTSTRAP_SERVERS": servers,
+            "EXR_TOPIC_PREFIX": prefix,
+            "EXR_STORE": f"sqlite:///{folder}/store.db",
+            "EXR_POLICY": f"{folder}/policy.yaml",
+            "EXR_METRICS_ADDRESS": "127.0.0.1:0",
+        }
+        command = [sys.executable, "-m", "console", "run"]
+        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as router:
+            try:
+                if router.stderr and b"starting" not in (line := router.stderr.readline()):
+                    raise click.ClickException(f"the router did not start: {line.decode()}")
+                started = time.perf_counter()
+                _read_back(servers, prefix, expected)
+                return time.perf_counter() - started
+            finally:
+                router.terminate()
+
+
+def _preload(servers: str, prefix: str, records: list[bytes]) -> None:
+    admin = AdminClient({"bootstrap.servers": servers})
+    names = [prefix + name for name in (topics.FAILURES, *topics.OUTPUTS)]
+    for created in admin.create_topics([NewTopic(name, 1) for name in names]).values():
+        created.result()
+    producer = Producer({"bootstrap.servers": servers, "queue.buffering.max.messages": 0})
+    for record in records:
+        producer.produce(prefix + topics.FAILURES, record)
+    producer.flush()
+
+
+def _read_back(servers: str, prefix: str, expected: int) -> None:
+    consumer = Consumer(
+        {
+            "bootstrap.servers": servers,
+            "group.id": "bench",
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+        }
+    )
+    consumer.assign([TopicPartition(prefix + name, 0, 0) for name in topics.OUTPUTS])
+    cases: list[bytes | None] = []
+    heard_at = time.monotonic()
+    while len(cases) < expected and time.monotonic() - heard_at < _STALL_SECONDS:
+        if messages := consumer.consume(10_000, 0.05):
+            cases += [message.key() for message in messages if not message.error()]
+            heard_at = time.monotonic()
+    consumer.close()
+    if not len(cases) == len(set(cases)) == expected:
+        raise click.ClickException(
+            f"expected {expected} records, and read {len(cases)} for {len(set(cases))} cases"
+        )
+
+
+if __name__ == "__main__":
+    main()

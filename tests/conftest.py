@@ -1,0 +1,68 @@
+"""Real servers, started once for the whole run. One that cannot start fails its tests."""
+
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from console.local.kafka import local_kafka
+from tests.support.postgres import local_postgres
+from tests.support.rig import Rig
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def _say(request):
+    """Shows setup progress, which pytest would otherwise capture."""
+
+    def say(message):
+        with request.config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
+            print(f"\n{message}", end=" ", flush=True)
+
+    return say
+
+
+@pytest.fixture(scope="session")
+def broker(request):
+    properties = {
+        "num.partitions": "2",
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found": "true",
+    }
+    with local_kafka(_say(request), properties=properties) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def postgres(request):
+    with local_postgres(_say(request)) as started:
+        yield started
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/store.db"
+
+
+@pytest.fixture
+def postgresql_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def rig(broker, store_url, tmp_path):
+    """A router's topics, store and processes. Its tests run once on each kind of store."""
+    with Rig(broker.bootstrap_servers, f"t{uuid.uuid4().hex[:8]}-", store_url, tmp_path) as made:
+        yield made

@@ -1,0 +1,80 @@
+"""The pure core, driven by hand: items in a dict, and a clock that the test moves."""
+
+import json
+
+from router.cases import arrivals, identity
+from router.cases.case import Item
+from router.cases.decide import decide
+from router.cases.identity import CaseName
+from router.cases.inputs import RetryPublished, TimerDue
+from router.formats.decode import decode
+from router.records import Record
+from schemas.packet import Packet
+from tests.support.events import NOW, as_bytes, as_headers, policy
+
+
+class World:
+    def __init__(self, policy_text=""):
+        self.policy = policy(policy_text)
+        self.now = NOW
+        self.items, self.cases, self.history = {}, {}, []
+        self.outgoing, self.packets = [], []
+        self.publishing = True
+        self._offset = 0
+
+    @property
+    def case(self):
+        """The case opened last."""
+        return list(self.cases.values())[-1]
+
+    @property
+    def routes(self):
+        return [packet["route"] for packet in self.packets]
+
+    def send(self, event, headers=None):
+        self._offset += 1
+        record = Record("in", 0, self._offset, self.now, as_bytes(event), None, as_headers(headers))
+        (arrival,) = decode(record, now=self.now)
+        names = {
+            case.id: CaseName(case.item_key, case.workflow, case.step, case.item_id)
+            for case in self.cases.values()
+        }
+        return self.apply(*arrivals.address(arrival, identity.event_key(arrival), names))
+
+    def wait(self, milliseconds):
+        """Moves the clock on, firing each timer at its due time."""
+        until = self.now + milliseconds
+        while due := [c for c in self.cases.values() if c.due_at is not None and c.due_at <= until]:
+            case = min(due, key=lambda each: each.due_at)
+            self.now = max(self.now, case.due_at)
+            self.apply(case.item_key, TimerDue())
+        self.now = until
+
+    def next_packet(self):
+        """Waits for the last case's timer, and returns the packet that it sends."""
+        sent = len(self.packets)
+        self.wait(self.case.due_at - self.now)
+        (packet,) = self.packets[sent:]
+        return packet
+
+    def apply(self, key, happening):
+        decision = decide(self.items.get(key) or Item(key), happening, self.policy, self.now)
+        self.items[key] = decision.item
+        if case := decision.item.case:
+            self.cases[case.id] = case
+        self.history += decision.entries
+        for record in decision.outgoing:
+            self.outgoing.append(record)
+            if "exr-reason" not in dict(record.headers):
+                Packet.model_validate(packet := json.loads(record.value))
+                self.packets.append(packet)
+            if record.attempt and self.publishing:
+                self.apply(key, RetryPublished(record.case_id, record.attempt))
+        return decision.result
+
+
+def first_packet(event, policy_text="", headers=None):
+    """What a lone event leads to."""
+    world = World(policy_text)
+    world.send(event, headers)
+    return world.packets[0] if world.packets else world.next_packet()
