@@ -9,6 +9,7 @@ import tempfile
 import time
 import uuid
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -19,11 +20,19 @@ from benchmarks import events
 from console.display import say
 from console.local.kafka import local_kafka
 from schemas import topics
+from schemas.vocabulary import Route
 
 # The only setting that is not the default. Retries are due at once, so that their release and
 # publication are part of the work measured, and no time goes on waiting.
 _POLICY = "defaults: {retry: {initial_delay: 1ms}}"
 _STALL_SECONDS = 60
+
+
+class Timing(NamedTuple):
+    """Seconds from the router's `starting` line until a committed reader has these records."""
+
+    routed: float  # all but the retries, which wait until the preloaded input has been read
+    finished: float  # all
 
 
 @click.command()
@@ -34,21 +43,26 @@ def main(count: int, runs: int) -> None:
     with local_kafka(say) as broker:
         say("Warming the broker")
         _measure(broker.bootstrap_servers, *events.make(20_000))
-        rates = []
+        timings = []
         for run in range(1, runs + 1):
-            rates.append(count / _measure(broker.bootstrap_servers, records, unique))
-            say(f"Run {run}: {rates[-1]:,.0f} events a second")
+            timings.append(_measure(broker.bootstrap_servers, records, unique))
+            say(f"Run {run} of {runs} took {timings[-1].finished:.1f} s")
     click.echo(
-        f"SQLite: {statistics.median(rates):,.0f} events a second "
-        f"(median of {runs}; {min(rates):,.0f} to {max(rates):,.0f})\n"
+        f"\nEvents a second on SQLite, as the median (and range) of {runs} runs:\n"
+        f"  taken in and routed:       {_rates(count, [each.routed for each in timings])}\n"
+        f"  and every retry published: {_rates(count, [each.finished for each in timings])}\n"
         f"{count:,} events of {statistics.mean(map(len, records)):.0f} bytes, "
-        f"{count - unique:,} of them duplicates; {unique:,} records read back, each once\n"
-        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+        f"{count - unique:,} of them duplicates; {unique:,} records read back, each once.\n"
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}."
     )
 
 
-def _measure(servers: str, records: list[bytes], expected: int) -> float:
-    """Seconds from the router's `starting` line until a committed reader has every record."""
+def _rates(count: int, seconds: list[float]) -> str:
+    rates = [count / each for each in seconds]
+    return f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
+
+
+def _measure(servers: str, records: list[bytes], expected: int) -> Timing:
     prefix = f"bench-{uuid.uuid4().hex[:8]}-"
     _preload(servers, prefix, records)
     with tempfile.TemporaryDirectory() as folder:
@@ -65,9 +79,7 @@ def _measure(servers: str, records: list[bytes], expected: int) -> float:
             try:
                 if router.stderr and b"starting" not in (line := router.stderr.readline()):
                     raise click.ClickException(f"the router did not start: {line.decode()}")
-                started = time.perf_counter()
-                _read_back(servers, prefix, expected)
-                return time.perf_counter() - started
+                return _read_back(servers, prefix, expected)
             finally:
                 router.terminate()
 
@@ -83,7 +95,8 @@ def _preload(servers: str, prefix: str, records: list[bytes]) -> None:
     producer.flush()
 
 
-def _read_back(servers: str, prefix: str, expected: int) -> None:
+def _read_back(servers: str, prefix: str, expected: int) -> Timing:
+    started = routed_at = heard_at = time.monotonic()
     consumer = Consumer(
         {
             "bootstrap.servers": servers,
@@ -94,16 +107,18 @@ def _read_back(servers: str, prefix: str, expected: int) -> None:
     )
     consumer.assign([TopicPartition(prefix + name, 0, 0) for name in topics.OUTPUTS])
     cases: list[bytes | None] = []
-    heard_at = time.monotonic()
     while len(cases) < expected and time.monotonic() - heard_at < _STALL_SECONDS:
         if messages := consumer.consume(10_000, 0.05):
             cases += [message.key() for message in messages if not message.error()]
             heard_at = time.monotonic()
+            if any(message.topic() != prefix + Route.RETRY for message in messages):
+                routed_at = heard_at
     consumer.close()
     if not len(cases) == len(set(cases)) == expected:
         raise click.ClickException(
             f"expected {expected} records, and read {len(cases)} for {len(set(cases))} cases"
         )
+    return Timing(routed_at - started, heard_at - started)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ async def run(settings: Settings, policy: Policy) -> None:
     rows = [_row(journey, cases[case_id]) for case_id, journey in journeys.items()]
     display.show_table(["Invoice", "Topics", "Now", "Why"], sorted(rows))
     click.echo("Events: " + ", ".join(f"{n:g} {result}" for result, n in counts.items() if n) + ".")
-    click.echo(f"The ERP's ledger: {', '.join(ledger.postings)}.")
+    click.echo(f"The ERP's ledger: {', '.join(sorted(ledger.postings))}.")
 
 
 async def _until(condition: Callable[[], bool]) -> None:

@@ -1,6 +1,7 @@
 """What the service's loops share."""
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -11,6 +12,8 @@ from consumers.topology import Topology
 from router.policy.policy import Policy
 from store.database import Database
 from store.register import Tally
+
+_CURRENT_FOR = 8.0
 
 
 class Nudge:
@@ -40,13 +43,20 @@ class Context:
 
     # Set once the store is known to match Kafka, or another router is publishing from it.
     store_trusted: asyncio.Event = field(default_factory=asyncio.Event)
-    # False from a start, an outage or a rebalance until the input that was waiting has been read.
-    # A success that cancels a retry may be in that input, so no retry leaves before then.
-    input_is_current: bool = False
+    # When intake last finished a poll with no backlog from a start, an outage or a rebalance.
+    caught_up_at: float | None = None
     stopping: bool = False
 
     timers: Nudge = field(default_factory=Nudge)
     publisher: Nudge = field(default_factory=Nudge)
+
+    @property
+    def input_is_current(self) -> bool:
+        """While this is false no retry leaves, since unread input may hold its cancellation.
+
+        It lapses by itself, so that it is also false in a process that has been frozen.
+        """
+        return self.caught_up_at is not None and time.monotonic() - self.caught_up_at < _CURRENT_FOR
 
     def committed(self, tally: Tally) -> None:
         self.metrics.count(tally)

@@ -56,12 +56,14 @@ class Intake:
                 ) as source:
                     await self._read(cluster, source)
         finally:
-            context.input_is_current = False
+            context.caught_up_at = None
 
     async def _read(self, cluster: Cluster, source: Source) -> None:
         context = self._context
         looked_at = time.monotonic()
         while not context.stopping:
+            if self._has_fallen_behind():
+                return  # a new source measures the backlog afresh
             if time.monotonic() - looked_at > _LOOK_EVERY:
                 # aiokafka hides an outage, and reads on through a re-created topic. This sees both.
                 if await self._look_up(cluster) != self._topics:
@@ -70,7 +72,7 @@ class Intake:
                 looked_at = time.monotonic()
 
             if not source.placed:
-                context.input_is_current = False
+                context.caught_up_at = None
                 await self._place(source)
             elif not await asyncio.to_thread(outbox.is_draining, context.database):
                 await asyncio.sleep(0.02)
@@ -95,9 +97,11 @@ class Intake:
             # Transaction markers lie past the last record.
             await self._take(moved, lambda _now: [])
         self._stored |= moved
-        if source.caught_up and not self._context.input_is_current:
-            self._context.input_is_current = True
-            self._context.timers.give()
+        if source.caught_up and not self._has_fallen_behind():
+            self._context.caught_up_at = time.monotonic()
+
+    def _has_fallen_behind(self) -> bool:
+        return self._context.caught_up_at is not None and not self._context.input_is_current
 
     async def _take_records(self, records: Sequence[Record]) -> None:
         sources = self._context.topology.sources

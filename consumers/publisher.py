@@ -107,7 +107,8 @@ class Publisher:
             for row, key, value, headers in claim.records
         ]
         partitions = await self._partitions(cluster, {message.topic for message in messages})
-        await sink.send(claim.batch_id, messages, partitions, self._refusals.batch_bytes)
+        batch_bytes = self._refusals.batch_bytes(time.monotonic())
+        await sink.send(claim.batch_id, messages, partitions, batch_bytes)
         await sink.commit()
         await self._settle(lease, claim.batch_id)
         self._refusals.accepted(messages)

@@ -13,6 +13,7 @@ from store.outbox import Park
 
 _FIRST_PAUSE = 2 * SECOND
 _LONGEST_PAUSE = 30 * SECOND
+_SHRUNK_FOR = 60 * SECOND
 
 
 @dataclass
@@ -24,7 +25,9 @@ class _Bar:
 
 class Refusals:
     def __init__(self) -> None:
-        self.batch_bytes: dict[str, int] = {}  # for topics that refused a batch of several
+        self._shrunk: dict[
+            str, tuple[int, float]
+        ] = {}  # by topic: bytes to a batch, and until when
         self._bars: dict[str | int, _Bar] = {}  # by topic, or by row id for one bad record
 
     def learn(self, refusal: Refusal, now: float) -> None:
@@ -32,11 +35,17 @@ class Refusals:
             self._bar(refusal.topic, 0, refusal.reason, now)
         elif len(refusal.messages) > 1:
             # Any one of them may be at fault, or only their sum. Smaller batches will tell.
-            self.batch_bytes[refusal.topic] = sum(each.size for each in refusal.messages) // 8
+            size = sum(each.size for each in refusal.messages)
+            self._shrunk[refusal.topic] = size // 8, now + _SHRUNK_FOR / SECOND
         elif refusal.fault is Fault.SIZE:
             self._bar(refusal.topic, refusal.messages[0].size, refusal.reason, now)
         else:
             self._bar(refusal.messages[0].row_id, 0, refusal.reason, now)
+            self._shrunk.pop(refusal.topic, None)
+
+    def batch_bytes(self, now: float) -> dict[str, int]:
+        """For the topics that need smaller batches than usual."""
+        return {topic: size for topic, (size, until) in self._shrunk.items() if now < until}
 
     def obstacle(self, topic: str, row_id: int, size: int, now: float) -> Park | None:
         for key in (topic, row_id) if self._bars else ():

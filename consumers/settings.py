@@ -31,7 +31,10 @@ def _address(text: str) -> str:
 
 def _servers(text: str) -> str:
     servers = [each.strip().removeprefix("PLAINTEXT://") for each in text.split(",")]
-    return ",".join(_address(each if ":" in each else f"{each}:9092") for each in servers if each)
+    servers = [each if ":" in each else f"{each}:9092" for each in servers if each]
+    if not servers or not all(Address.parse(each).host for each in servers):
+        raise ValueError("must be HOST:PORT, or several separated by commas")
+    return ",".join(servers)
 
 
 def _name(text: str) -> str:

@@ -15,6 +15,7 @@ from store import outbox, timers
 log = structlog.get_logger()
 
 _POLL_EVERY = 0.5
+_HELD_BACK_PAUSE = 0.1
 
 
 class Timers:
@@ -24,17 +25,17 @@ class Timers:
     async def run(self) -> None:
         context = self._context
         while not context.stopping:
-            due = await asyncio.to_thread(timers.due, context.database)
+            draining = await asyncio.to_thread(outbox.is_draining, context.database)
             context.health.working(Part.TIMERS)
-            if not due.item_keys:
-                wait = _POLL_EVERY if due.next_in is None else due.next_in / 1000
-                await context.timers.wait(min(wait, _POLL_EVERY))
-            elif not context.input_is_current:
-                await asyncio.sleep(_POLL_EVERY / 2)
-            elif await asyncio.to_thread(outbox.is_draining, context.database):
+            if not (draining and context.input_is_current):
+                await asyncio.sleep(_HELD_BACK_PAUSE)
+                continue
+            due = await asyncio.to_thread(timers.due, context.database)
+            if due.item_keys:
                 await isolating(due.item_keys, self._fire, self._set_aside)
             else:
-                await asyncio.sleep(0.05)
+                wait = _POLL_EVERY if due.next_in is None else due.next_in / 1000
+                await context.timers.wait(min(wait, _POLL_EVERY))
 
     async def _fire(self, item_keys: Sequence[bytes]) -> None:
         context = self._context

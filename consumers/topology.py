@@ -10,7 +10,7 @@ from schemas.policy import Source
 SOURCE = NewTopic()
 # A packet, or a dead letter with its headers, is larger than the record that it came from.
 OUTPUT = NewTopic(config={"max.message.bytes": str(2 * MAX_EVENT_BYTES)})
-STATE = NewTopic(partitions=1, config={"cleanup.policy": "compact", "segment.bytes": str(2**24)})
+STATE = NewTopic(partitions=1, config={"cleanup.policy": "compact", "segment.bytes": str(2**26)})
 
 
 class TopologyError(Exception):

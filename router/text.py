@@ -3,6 +3,8 @@
 import re
 from hashlib import blake2b
 
+import orjson
+
 from schemas.limits import MAX_LABEL
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -46,9 +48,8 @@ def label(name: str) -> str:
 
 
 def digest(*parts: object, size: int = 16) -> bytes:
-    """A fixed-size hash of strings, whole numbers and Nones. No two lists of parts run together.
+    """A fixed-size hash of encodable strings, 64-bit integers and Nones, taken as a JSON list.
 
     Stored keys and published ids are made by this, so its output must never change.
     """
-    spelled = ["-" if part is None else f"{len(text := str(part))}:{text}" for part in parts]
-    return blake2b("".join(spelled).encode("utf-8", "surrogatepass"), digest_size=size).digest()
+    return blake2b(orjson.dumps(parts), digest_size=size).digest()

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_vali
 
 from schemas import topics
 from schemas.durations import Duration
-from schemas.limits import MAX_ATTEMPT, MAX_LABEL
+from schemas.limits import MAX_ATTEMPT, MAX_LABEL, MAX_TEXT
 from schemas.vocabulary import Class, Route, Severity
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_LABEL, pattern=r"^[^\x00]*$")]
@@ -14,7 +14,9 @@ Topic = Annotated[str, StringConstraints(pattern=topics.NAME_PATTERN)]
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, str_max_length=MAX_TEXT
+    )
 
     @model_validator(mode="before")
     @classmethod

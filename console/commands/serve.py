@@ -3,11 +3,15 @@
 import asyncio
 import gc
 import os
+import shlex
+import shutil
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.resources import files
 from typing import Any
 
 import click
@@ -38,11 +42,17 @@ def dev(**given: Any) -> None:
     """Run the service on a local Kafka that it starts. Nothing is kept afterwards."""
     policy = options.read_policy(options.read_settings(given))
     with playground(given, port=9092) as settings:
-        hint = "In another terminal, try:"
-        if not settings.bootstrap_servers.endswith(":9092"):
-            hint += f"\n  export EXR_BOOTSTRAP_SERVERS={settings.bootstrap_servers}"
-        display.say(f"{hint}\n  exception-router emit FILE\n  exception-router tail\nCtrl-C stops.")
+        display.say(_things_to_try(settings))
         _serve(settings, policy)
+
+
+def _things_to_try(settings: Settings) -> str:
+    program = "exception-router" if shutil.which("exception-router") else shlex.quote(sys.argv[0])
+    events = shlex.quote(str(files("examples") / "events.jsonl"))
+    commands = [f"{program} emit {events}", f"{program} tail"]
+    if not settings.bootstrap_servers.endswith(":9092"):
+        commands.insert(0, f"export EXR_BOOTSTRAP_SERVERS={settings.bootstrap_servers}")
+    return "\n  ".join(["Ctrl-C stops it. In another terminal, try:", *commands])
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from console.local.programs import Package, Say, SetupError, require
 
 KAFKA_VERSION = "4.1.2"
 _LOG4J_VERSION = "2.25.3"  # that of the log4j-core which comes with this Kafka
-_JAVA = Package("Java 17 or later", "default-jre-headless", "java-latest-openjdk", "openjdk")
+_JAVA = Package("Java 17 or later", "openjdk-17-jre-headless", "java-latest-openjdk", "openjdk")
 _MAVEN = Package("Maven", "maven", "maven", "maven")
 _POM = f"""<project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>

@@ -147,7 +147,9 @@ class _JavaProcess:
 
 @contextmanager
 def _on_java(say: Say, port: int, properties: Mapping[str, str]) -> Iterator[Broker]:
-    java = [jars.java(say), "-Xmx1g", "-cp", str(jars.kafka_jars(say) / "*")]
+    # Maven first: installing it brings the system's Java, which is usually new enough.
+    class_path = str(jars.kafka_jars(say) / "*")
+    java = [jars.java(say), "-Xmx1g", "-cp", class_path]
     port, controller_port = free_ports(2, port)
     listeners = f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"
     own = {

@@ -37,6 +37,9 @@ def on_failure(item: Item, failure: Reported, policy: Policy, now: int) -> Decis
 
 
 def on_garbled(item: Item, garbled: Garbled, policy: Policy, now: int) -> Decision:
+    if item.case:
+        # The very same record, read again after its key has left the deduplication window.
+        return Decision(item, Result.DUPLICATE)
     record = garbled.unreadable.record
     verdict = verdicts.unreadable(garbled.unreadable.reason)
     case = _new_case(item, garbled.event_key, Event(workflow=""), verdict, policy, now)

@@ -5,9 +5,10 @@ import re
 from router.text import digest
 from schemas.event import Event
 
+_MAX_CHARACTERS = 1000
 _MAX_WORDS = 60
 # A word with a digit in it, or an address: the parts of a message that vary from item to item.
-_VARIES = re.compile(r"[\d@]")
+_VARIES = re.compile(r"(?<!\S)[^\s\d@]*+[\d@]\S*")
 
 
 def fingerprint(event: Event, rule: str) -> str:
@@ -25,8 +26,8 @@ def fingerprint(event: Event, rule: str) -> str:
 
 
 def _masked(message: str | None, event: Event) -> str:
-    ids = (event.item_id, event.run_id)
-    words = (message or "").split(maxsplit=_MAX_WORDS)[:_MAX_WORDS]
-    return " ".join(
-        ["#" if _VARIES.search(word) or word.strip("'\"().,:;") in ids else word for word in words]
-    )
+    masked = _VARIES.sub("#", (message or "")[:_MAX_CHARACTERS])
+    for name in (event.item_id, event.run_id):
+        if name and name in masked:
+            masked = " ".join(["#" if w.strip("'\"().,:;") == name else w for w in masked.split()])
+    return " ".join(masked.split()[:_MAX_WORDS])

@@ -115,7 +115,7 @@ class Knowledge:
             (_Sign.BROAD_TYPE, error.type),
         ]
         found = [(key[0], diagnosis) for key in keys for diagnosis in self._exact.get(key, ())]
-        return found + [self._worded[i] for i in self._patterns.Match(error.wording) or ()]
+        return found + [self._worded[i] for i in self._patterns.Match(error.wording.encode()) or ()]
 
 
 def _rank(match: _Match) -> tuple[int, int, bool, bool, str]:

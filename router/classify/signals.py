@@ -33,7 +33,9 @@ class Signals(NamedTuple):
 
 
 def read(kind: str | None, code: str | None, status: int | None, message: str | None) -> Signals:
-    text = _URL.sub("", message or "")
+    text = message or ""
+    if "://" in text:
+        text = _URL.sub("", text)
     if not kind and (leading := _LEADING_TYPE.match(text)):
         kind = leading[1]
     kind = re.split(r"[.$:]", kind)[-1] if kind else None

@@ -47,7 +47,7 @@ def classify(event: Event, members: Mapping[str, Any], attempt: int, policy: Pol
     finding = recognise(event.error) if event.error else None
     class_, basis = _without_rules(event, finding)
 
-    rule = policy.first_match({**members, "class": class_, "attempt": attempt})
+    rule = policy.first_match(members, class_, attempt)
     then = rule.then if rule else _NO_RULE
     class_ = then.class_ or class_
     basis = rule.name if rule else basis

@@ -22,10 +22,10 @@ def split(content: bytes) -> Iterator[tuple[int, bytes]]:
     line, counted = 1, 0
     position = _skip(text, 0)
     while position < len(text):
-        line += text.count("\n", counted, position)
-        counted = position
         end = _end_of_value(text, position)
-        for value in _members(text[position:end]):
+        for start, value in _members(text[position:end]):
+            line += text.count("\n", counted, position + start)
+            counted = position + start
             yield line, _original_bytes(value)
         position = _skip(text, end)
 
@@ -75,19 +75,19 @@ def _end_of_value(text: str, start: int) -> int:
         return _end_of_match(_BLOCK, text, start) if pretty else end_of_line
 
 
-def _members(value: str) -> list[str]:
-    """The text of each member, if this is a well-formed list."""
+def _members(value: str) -> list[tuple[int, str]]:
+    """Where each member starts and its text, if this is a well-formed list."""
     if not value.startswith("["):
-        return [value]
+        return [(0, value)]
     try:
         if value[exact_json.DECODER.raw_decode(value)[1] :].strip():
-            return [value]
+            return [(0, value)]
     except (json.JSONDecodeError, RecursionError):
-        return [value]
+        return [(0, value)]
     members = []
     position = _skip(value, 1)
     while value[position] != "]":
         end = exact_json.DECODER.raw_decode(value, position)[1]
-        members.append(value[position:end])
+        members.append((position, value[position:end]))
         position = _skip(value, end)
     return members

@@ -88,7 +88,9 @@ def _error(value: Any, reading: _Reading, path: str) -> Members:
         value = value[0]
     if isinstance(inner := values.structure(value), dict):
         error = _ERROR.read_all(inner, reading, path)
-        if error and isinstance(value, str) and not error.keys() & {"type", "message", "code"}:
+        spoiled = not error and any(name.startswith(path) for name in reading.problems)
+        encoded = error and isinstance(value, str)
+        if (spoiled or encoded) and not error.keys() & {"type", "message", "code"}:
             error["message"] = values.text(value)
         return error
     message = values.text(value)

@@ -9,7 +9,7 @@ from router.policy.conditions import Condition, MistakeError, compile_condition
 from schemas import policy as file
 from schemas import topics
 from schemas.durations import HOUR, MINUTE, SECOND
-from schemas.vocabulary import Route
+from schemas.vocabulary import Class, Route
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,8 +90,12 @@ class Policy:
             return settings.budget.overridden_by(found.then.retry)
         return settings.budget
 
-    def first_match(self, members: Mapping[str, Any]) -> Rule | None:
-        return next((rule for rule in self._rules.values() if rule.matches(members)), None)
+    def first_match(self, members: Mapping[str, Any], class_: Class, attempt: int) -> Rule | None:
+        """Rules see the class that the failure would have without them, and the attempt counted."""
+        if not self._rules:
+            return None
+        seen = {**members, "class": class_, "attempt": attempt}
+        return next((rule for rule in self._rules.values() if rule.matches(seen)), None)
 
     def output_topics(self) -> set[str]:
         """Every topic that records may be sent to, before the prefix is applied."""

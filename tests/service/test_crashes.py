@@ -77,16 +77,20 @@ def test_a_crash_at_any_step_of_publishing_loses_and_doubles_nothing(rig, step):
         assert len(copies) > 202 == len({record.headers["exr-message-id"] for record in copies})
 
 
-def test_a_waiting_retry_survives_a_kill_and_one_that_succeeded_meanwhile_is_not_sent(rig):
-    router = rig.start("defaults: {retry: {initial_delay: 5s, jitter: 0}}")
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_waiting_retry_survives_and_one_that_succeeded_meanwhile_is_not_sent(rig, fault):
+    router = rig.start("defaults: {retry: {initial_delay: 7s, jitter: 0}}")
     rig.send(failure(item="waits", payload={"total": 1}), failure(item="succeeds"))
     router.until_handled(2)
-    router.kill()
+    router.process.send_signal(fault)
     assert rig.read("retry-with-delay") == []
     rig.send(*(success(f"other-{n}") for n in range(5000)), success("succeeds"))
-    time.sleep(5)  # both retries are now overdue
+    time.sleep(9)  # both retries are now well overdue
 
-    router = rig.start()
+    if fault == signal.SIGKILL:
+        router = rig.start()
+    else:
+        router.process.send_signal(signal.SIGCONT)
     router.until_metric("open_cases:retry_scheduled", 0)
     (retry,) = rig.expect("retry-with-delay", 1)
     assert (retry.packet["item_id"], retry.packet["payload"]) == ("waits", {"total": 1})

@@ -20,7 +20,7 @@ class World:
         self.items, self.cases, self.history = {}, {}, []
         self.outgoing, self.packets = [], []
         self.publishing = True
-        self._offset = 0
+        self.offset = 0
 
     @property
     def case(self):
@@ -32,8 +32,8 @@ class World:
         return [packet["route"] for packet in self.packets]
 
     def send(self, event, headers=None):
-        self._offset += 1
-        record = Record("in", 0, self._offset, self.now, as_bytes(event), None, as_headers(headers))
+        self.offset += 1
+        record = Record("in", 0, self.offset, self.now, as_bytes(event), None, as_headers(headers))
         (arrival,) = decode(record, now=self.now)
         names = {
             case.id: CaseName(case.item_key, case.workflow, case.step, case.item_id)

@@ -1,0 +1,95 @@
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from console.local.programs import free_ports
+from tests.support.rig import ROOT, clean_environment
+from tests.support.waiting import PATIENCE, wait_until
+
+on_sqlite = pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+CLI = [sys.executable, "-m", "console"]
+
+
+@on_sqlite
+def test_what_emit_sends_tail_shows_just_as_route_foretold(rig):
+    rig.set_policy("defaults: {retry: {initial_delay: 10ms}}")
+    content = (ROOT / "examples/events.jsonl").read_text().replace("\n", "\r\n").encode("utf-16")
+    assert b"Sent 6 of 6 records" in rig.run("emit", "-", stdin=content).stdout
+    router = rig.start()
+    router.until_metric("published_total:retry-with-delay", 1)
+
+    def timeless(result):
+        varying = ("due_at", "first_failed_at", "occurred_at")
+        lines = [json.loads(line) for line in result.stdout.splitlines()]
+        return {
+            line.get("event_id"): {
+                k: v
+                for k, v in line.items()
+                if k not in varying and (k != "case_id" or "version" in line)
+            }
+            for line in lines
+        }
+
+    foretold = timeless(rig.run("route", "-", "--json", stdin=content))
+    assert timeless(rig.run("tail", "--json", "--no-follow")) == foretold
+    assert len(foretold) == 6
+    assert b"INV-2002 (uncertain_outcome, held)" in rig.run("tail", "--no-follow").stdout
+
+
+@on_sqlite
+def test_emit_names_the_line_that_kafka_refuses_and_sends_the_rest(rig):
+    result = rig.run("emit", "-", stdin=b"{}\n" + b"x" * 2_000_000 + b"\n{}")
+    assert (result.returncode, b":2: not sent" in result.stderr) == (1, True)
+    assert len(rig.read("workflow-failures")) == 2
+
+
+@pytest.mark.parametrize("command", [["emit", "examples/events.jsonl"], ["tail"]])
+def test_with_no_broker_a_command_says_what_to_check(command):
+    nowhere = ["--bootstrap-servers", f"127.0.0.1:{free_ports(1)[0]}"]
+    result = subprocess.run(
+        [*CLI, *command, *nowhere], cwd=ROOT, env=clean_environment(), capture_output=True
+    )
+    assert (result.returncode, b"EXR_BOOTSTRAP_SERVERS" in result.stderr) == (1, True)
+
+
+def test_the_demo_shows_each_invoices_end_and_cleans_up(tmp_path):
+    environment = clean_environment() | {"TMPDIR": str(tmp_path), "COLUMNS": "400"}
+    result = subprocess.run(
+        [*CLI, "demo"], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    for row in (
+        r"INV-1001 +retry-with-delay x1 +completed",
+        r"INV-1002 +retry-with-delay x2 +needs_review.*\n transient +dead-letter",
+        r"INV-1003 +engineering-alert",
+        r"INV-1004 +business-review",
+        r"INV-1005 +ai-review",
+        r"INV-1006 +business-review +needs_review, held",
+        r"garbled +dead-letter",
+        r"8 routed, 1 outcome, 1 duplicate, 1 unreadable",
+        r"ledger: INV-1001, INV-1006\.",
+    ):
+        assert re.search(row, result.stdout), result.stdout
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_dev_stays_up_until_it_is_told_to_stop_and_takes_its_kafka_with_it(tmp_path):
+    log = tmp_path / "dev.log"
+    command = [*CLI, "dev", "--metrics-address", "127.0.0.1:0"]
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(command, cwd=ROOT, env=clean_environment(), stderr=output) as dev,
+    ):
+        try:
+            wait_until(lambda: '"ready"' in log.read_text(), explain=log.read_text)
+        finally:
+            dev.send_signal(signal.SIGTERM)
+        assert dev.wait(PATIENCE) == 0
+    host, port = re.search(r"Kafka is up at (.+):(\d+)", log.read_text()).groups()
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection((host, int(port)))

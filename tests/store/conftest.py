@@ -1,0 +1,70 @@
+import itertools
+
+import pytest
+import sqlalchemy as sa
+
+from router.formats.decode import decode
+from router.records import Record
+from schemas.durations import DAY
+from store import lease, outbox, timers
+from store.database import open_database
+from store.intake import take_in
+from store.migrate import migrate
+from store.positions import Partition
+from tests.support.events import NOW, as_bytes, as_headers, policy
+
+
+class Store:
+    """A real database, with a clock that the test moves."""
+
+    def __init__(self, url):
+        self.now = NOW
+        self.policy = policy()
+        self.database = open_database(url, clock=lambda: self.now)
+        self._offsets = itertools.count()
+        migrate(self.database)
+
+    def records(self, *values, headers=None):
+        return [
+            Record(
+                "in", 0, next(self._offsets), self.now, as_bytes(value), None, as_headers(headers)
+            )
+            for value in values
+        ]
+
+    def take(self, records):
+        tally = take_in(
+            self.database,
+            lambda now: [each for record in records for each in decode(record, now=now)],
+            {Partition("in", "id", 0): max(record.offset for record in records) + 1},
+            policy=self.policy,
+            dedup_window=14 * DAY,
+        )
+        return dict(+tally.results)
+
+    def send(self, *values, headers=None):
+        return self.take(self.records(*values, headers=headers))
+
+    def wait(self, milliseconds):
+        self.now += milliseconds
+        while keys := timers.due(self.database).item_keys:
+            timers.fire(self.database, keys, self.policy)
+
+    def publish(self, obstacle=lambda row: None):
+        """Claims a batch and settles it as committed. Returns its records."""
+        held = lease.take(self.database, "a")
+        claim = outbox.claim(held, obstacle, with_parked=True)
+        if claim.records:
+            outbox.settle(held, claim.batch_id, self.policy)
+        return claim.records
+
+    def rows(self, table):
+        with self.database.reading() as connection:
+            return connection.execute(sa.select(table).order_by(*table.primary_key)).all()
+
+
+@pytest.fixture
+def store(store_url):
+    made = Store(store_url)
+    yield made
+    made.database.close()

@@ -1,0 +1,133 @@
+import json
+import random
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from schemas.durations import DAY, HOUR, MINUTE
+from store import census, positions, register, tables, timers
+from store.positions import Partition
+from tests.support.events import TIMED_OUT, UNAUTHORIZED, as_bytes, echo, event, failure, success
+from tests.support.world import World
+
+
+def test_an_event_is_a_duplicate_within_the_window_and_not_after(store):
+    first = failure(UNAUTHORIZED)
+    assert store.send(first, first) == {"routed": 1, "duplicate": 1}
+    store.now += 14 * DAY
+    assert store.send(first | {"error": "its content does not matter"}) == {"duplicate": 1}
+    store.now += 1
+    assert store.send(first) == {"joined": 1}
+
+
+@pytest.mark.parametrize(
+    "change", [{"step": "pay"}, {"workflow": "w"}, {"attempt": 2}, {"outcome": "succeeded"}]
+)
+def test_the_same_id_for_another_step_attempt_or_outcome_is_not_a_duplicate(store, change):
+    first = failure()
+    assert "duplicate" not in store.send(first, first | change)
+
+
+def test_with_no_id_only_the_same_record_read_again_is_a_duplicate(store):
+    same = {"workflow": "w", "reason": "Check it"}
+    records = store.records(same, same, [same, same], b"garbled")
+    assert store.take(records) == {"routed": 4, "unreadable": 1}
+    assert store.take(records) == {"duplicate": 5}
+    store.now += 15 * DAY
+    assert store.take(records) == {"joined": 4, "duplicate": 1}
+
+
+def test_a_list_with_bad_members_gives_one_dead_letter_that_holds_it_all(store):
+    value = as_bytes([1, failure(), 2])
+    assert store.send(value) == {"routed": 1, "unreadable": 2}
+    assert [record.value for record in store.publish()] == [value]
+
+
+def test_a_batch_that_fails_leaves_no_trace(store, monkeypatch):
+    records = store.records(failure(UNAUTHORIZED))
+    with monkeypatch.context() as patched:
+        patched.setattr(positions, "advance", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            store.take(records)
+    assert store.take(records) == {"routed": 1}
+    assert len(store.rows(tables.outbox)) == 1
+
+
+def test_a_position_never_goes_back(store):
+    early, late = store.records(failure(), failure())
+    store.take([late])
+    store.take([early])
+    assert positions.load(store.database) == {Partition("in", "id", 0): 2}
+
+
+def test_a_stored_case_behaves_as_one_kept_in_memory(store):
+    world, headers = World(), {"traceparent": "00-a-b-01"}
+    steps = [
+        failure(TIMED_OUT, idempotency_key="k", payload=[1.5]),
+        failure({"status": 503, "retry_after": 20}),
+        failure(idempotent=False),
+        event(outcome="not_applied"),
+        success(reference="R-1"),
+        failure(UNAUTHORIZED),
+    ]
+    published = []
+    for step in steps:
+        world.offset = store.records(b"")[0].offset
+        world.send(step, headers)
+        store.send(step, headers=headers)
+        if (case := world.case).state == "retry_scheduled":
+            store.wait(case.due_at - store.now)
+            headers = echo(world.next_packet())
+        else:
+            headers = {}
+        published += store.publish()
+        assert register.read(store.database, world.cases) == world.cases
+    assert [(each.value, each.headers) for each in published] == [
+        (each.value, each.headers) for each in world.outgoing
+    ]
+    assert len(published) == 5
+
+
+def test_history_keeps_each_event_as_it_was_sent(store):
+    sent = [as_bytes(each) for each in (failure(), failure(), success())]
+    store.send(*sent)
+    assert [(row.kind, row.state, row.event) for row in store.rows(tables.history)] == [
+        ("retry_scheduled", "retry_scheduled", sent[0]),
+        ("failure", "retry_scheduled", sent[1]),
+        ("ended", "completed", sent[2]),
+    ]
+
+
+def test_one_record_may_hold_more_events_than_a_statement_takes_parameters(store):
+    events = [{"workflow": "w", "outcome": "succeeded", "case_id": f"c{n}"} for n in range(33_000)]
+    assert store.send(events) == {"outcome": 33_000}
+
+
+def test_timers_come_due_in_order_and_in_bounded_batches(store):
+    store.send(*(failure(item=n) for n in range(1500)))
+    assert timers.due(store.database).item_keys == []
+    assert 2500 <= timers.due(store.database).next_in < 2600
+    store.now += MINUTE
+    soonest = sorted(store.rows(tables.cases), key=lambda row: row.due_at)[:900]
+    batch = timers.due(store.database).item_keys
+    assert len(batch) == 1000
+    assert {row.item_key for row in soonest} <= set(batch)
+
+    timers.postpone(store.database, batch[0], HOUR)
+    store.wait(0)
+    counted = census.take(store.database)
+    assert (counted.open_cases["retry_scheduled"], counted.fresh_records) == (1, 1499)
+
+
+def test_writers_racing_on_the_same_events_and_items_agree(store):
+    events = [failure(UNAUTHORIZED, item=n % 50) for n in range(300)]
+    chance = random.Random(1)
+    batches = [store.records(*chance.sample(events, 100)) for _ in range(12)] + [
+        store.records(*events)
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        results = sum(map(Counter, pool.map(store.take, batches)), Counter())
+    assert results == {"routed": 50, "joined": 250, "duplicate": 1200}
+    assert len({json.loads(record.value)["item_id"] for record in store.publish()}) == 50
+    assert len(store.rows(tables.history)) == 300

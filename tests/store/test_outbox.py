@@ -1,0 +1,115 @@
+import json
+
+import pytest
+
+from schemas.durations import HOUR, MINUTE, SECOND
+from store import lease, outbox, tables
+from store.lease import LeaseLostError
+from store.outbox import Park, StoreMismatchError
+from tests.support.events import UNAUTHORIZED, event, failure, success
+
+
+def claim(held):
+    return outbox.claim(held, lambda row: None, with_parked=True)
+
+
+def routes(records):
+    return [
+        (packet["item_id"], packet["route"])
+        for packet in (json.loads(each.value) for each in records)
+    ]
+
+
+def test_a_claim_is_deleted_if_kafka_has_its_id_and_sent_again_if_kafka_has_the_one_before(store):
+    store.send(failure(UNAUTHORIZED))
+    held = lease.take(store.database, "a")
+    first = claim(held)
+    assert outbox.settle(held, None, store.policy) == {}
+    second = claim(held)
+    assert second.records == first.records
+    assert outbox.settle(held, second.batch_id, store.policy) == {"engineering-alert": 1}
+    assert outbox.settle(held, second.batch_id, store.policy) == {}
+    assert store.rows(tables.outbox) == []
+
+    for foreign in (None, first.batch_id):
+        with pytest.raises(StoreMismatchError):
+            outbox.settle(held, foreign, store.policy)
+
+
+def test_there_is_only_one_claim_at_a_time(store):
+    store.send(failure(UNAUTHORIZED))
+    held = lease.take(store.database, "a")
+    claim(held)
+    with pytest.raises(RuntimeError, match="not been settled"):
+        claim(held)
+
+
+def test_a_replaced_publisher_can_do_nothing(store):
+    store.send(failure(UNAUTHORIZED))
+    old = lease.take(store.database, "a")
+    claimed = claim(old)
+    store.now += lease.DURATION
+    assert lease.take(store.database, "b")
+    for act in (
+        old.renew,
+        lambda: claim(old),
+        lambda: outbox.settle(old, claimed.batch_id, store.policy),
+    ):
+        with pytest.raises(LeaseLostError):
+            act()
+    assert len(store.rows(tables.outbox)) == 1
+
+
+@pytest.mark.parametrize("store_url", ["postgresql"], indirect=True)
+def test_a_lease_is_free_only_to_its_holder_or_once_it_is_over(store):
+    lease.take(store.database, "a")
+    store.now += lease.DURATION - 1
+    assert lease.take(store.database, "b") is None
+    lease.take(store.database, "a").release()
+    assert lease.take(store.database, "b")
+
+
+def test_a_parked_record_keeps_back_only_the_later_records_of_its_own_case(store):
+    def ai_review_is_down(row):
+        return Park("down", MINUTE) if row.topic == "ai-review" else None
+
+    store.send(
+        event("a", ai={"confidence": 0}), failure(UNAUTHORIZED, "a"), failure(UNAUTHORIZED, "b")
+    )
+    assert routes(store.publish(ai_review_is_down)) == [("b", "engineering-alert")]
+    store.now += 2 * SECOND
+    store.send(event("a", reason="Check it"))
+    assert store.publish() == []
+    assert outbox.is_draining(store.database)
+
+    store.now += MINUTE
+    assert routes(store.publish()) == [
+        ("a", "ai-review"),
+        ("a", "engineering-alert"),
+        ("a", "business-review"),
+    ]
+
+
+def test_a_retry_still_in_the_outbox_is_withdrawn_once_its_case_has_moved_on(store):
+    store.send(*(failure(item=item) for item in ("succeeds", "worsens", "waits")))
+    store.wait(MINUTE)
+    store.send(success("succeeds"), failure(UNAUTHORIZED, "worsens"))
+    assert routes(store.publish()) == [
+        ("waits", "retry-with-delay"),
+        ("worsens", "engineering-alert"),
+    ]
+    assert store.rows(tables.outbox) == []
+
+
+def test_settling_starts_the_wait_for_the_outcome(store):
+    store.send(failure())
+    store.wait(MINUTE)
+    store.wait(3 * HOUR)
+    assert not outbox.is_draining(store.database)
+    store.publish()
+    assert store.rows(tables.cases)[0].due_at == store.now + HOUR
+
+
+def test_a_claim_is_bounded_in_bytes(store):
+    store.send(*(event(n, reason="Check it", payload="x" * 2**20) for n in range(10)))
+    assert [len(store.publish()) for _ in range(2)] == [8, 2]
