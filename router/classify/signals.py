@@ -1,10 +1,12 @@
 """What one error says about itself, including what is only spelled out in its message."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from router.formats.values import fold
 
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
 _URL = re.compile(r"\b[a-z][a-z0-9+]{1,15}://\S+")
 _LEADING_TYPE = re.compile(r"([\w.$]{0,200}(?:Error|Exception|Timeout))(?:[:(]|$)")
 # ECONNRESET, RATE_LIMITED, card_declined, ThrottlingException. Quoted words are senders' data.
@@ -33,12 +35,12 @@ class Signals(NamedTuple):
 
 
 def read(kind: str | None, code: str | None, status: int | None, message: str | None) -> Signals:
-    text = message or ""
+    text = _plain(message or "")
     if "://" in text:
         text = _URL.sub("", text)
     if not kind and (leading := _LEADING_TYPE.match(text)):
         kind = leading[1]
-    kind = re.split(r"[.$:]", kind)[-1] if kind else None
+    kind = re.split(r"[.$:]", _plain(kind).rstrip(".: "))[-1] if kind else None
     lower = " ".join(text.lower().split())
     if status is None and (found := _STATUS.search(lower) or _STATUS.search(code or "")):
         status = int(found[found.lastindex or 0])
@@ -50,3 +52,10 @@ def read(kind: str | None, code: str | None, status: int | None, message: str | 
         status=status,
         wording="\n".join([*names, lower]),
     )
+
+
+def _plain(text: str) -> str:
+    """Without terminal colours, and with look-alikes such as the no-break space made ordinary."""
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    return text if text.isascii() else unicodedata.normalize("NFKC", text)

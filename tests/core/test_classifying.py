@@ -93,6 +93,8 @@ def test_the_class_comes_from_the_first_source_that_has_one(members, class_, hel
         ),
         ({"type": "ConnectError", "message": "certificate verify failed"}, "certificate", False),
         ({"status": 500, "cause": {"type": "pydantic.ValidationError"}}, "invalid-data", False),
+        ({"message": "\x1b[31mECONNRESET\x1b[0m"}, "connection-lost", True),
+        ({"type": "\uff32eadTimeout:"}, "read-timeout", True),
         ({"type": "LedgerTimeoutError"}, "timeout", True),
         ({"type": "KeyError", "message": "'ECONNREFUSED'"}, "bug", True),
         ({"message": "java.lang.NullPointerException: timeout"}, "bug", True),
