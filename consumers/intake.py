@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 import structlog
 
 from consumers import logs, topology
+from consumers.batching import isolating, up_to
 from consumers.context import Context
 from consumers.health import Part
-from consumers.isolation import isolating
 from consumers.kafka.calls import BrokerError
 from consumers.kafka.cluster import Cluster, Topics, open_cluster
 from consumers.kafka.reader import Place, open_reader
@@ -23,6 +23,7 @@ from store.positions import Partition
 log = structlog.get_logger()
 
 _BATCH_RECORDS = 2000
+_BATCH_BYTES = 4 * 1024 * 1024
 _POLL_WAIT = 0.25
 _LOOK_EVERY = 1.0
 
@@ -91,8 +92,8 @@ class Intake:
             await self._move_into_range(source, error)
             return
         moved = {place: at for place, at in reached.items() if at != self._stored.get(place, 0)}
-        if records:
-            await isolating(records, self._take_records, self._set_aside)
+        for batch in up_to(_BATCH_BYTES, records, lambda record: len(record.value or b"")):
+            await isolating(batch, self._take_records, self._set_aside)
         if moved and moved != _past(records):
             # Transaction markers lie past the last record.
             await self._take(moved, lambda _now: [])

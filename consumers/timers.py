@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import structlog
 
 from consumers import logs
+from consumers.batching import isolating
 from consumers.context import Context
 from consumers.health import Part
-from consumers.isolation import isolating
 from schemas.durations import MINUTE
 from store import outbox, timers
 

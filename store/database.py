@@ -151,6 +151,13 @@ class Postgres(Database):
             url, hide_parameters=True, isolation_level="READ COMMITTED", paramstyle="format"
         )
         super().__init__(engine, engine, clock)
+        sa.event.listen(engine, "connect", self._configure)
+
+    @staticmethod
+    def _configure(connection: Any, _record: object) -> None:
+        # A router that freezes in a transaction must not keep its locks for ever.
+        connection.execute("SET idle_in_transaction_session_timeout = '45s'")
+        connection.commit()
 
     def _now(self, connection: sa.Connection) -> int:
         clock = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"

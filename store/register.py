@@ -51,7 +51,7 @@ def apply(
     inputs: Sequence[tuple[bytes, Input]],
     policy: Policy,
 ) -> Tally:
-    """Applies each input to the item with that key, in order. No case changes any other way."""
+    """Applies each input to the item with that key, in order. Every decision takes this path."""
     tally = Tally()
     if not inputs:
         return tally

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer, errors
@@ -13,6 +14,7 @@ from aiokafka.partitioner import murmur2
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.record.default_records import DefaultRecordBatch
 
+from consumers.batching import up_to
 from consumers.kafka import calls
 from consumers.kafka.connection import Connection
 from consumers.kafka.reader import Place, open_reader
@@ -140,7 +142,7 @@ class Sink:
         batch_bytes: int,
         in_flight: dict[Place, Sequence[Message]],
     ) -> None:
-        for chunk in _chunks(lane, batch_bytes):
+        for chunk in up_to(batch_bytes, lane, attrgetter("size")):
             in_flight[place] = chunk
             codec = DefaultRecordBatch.CODEC_GZIP if chunk[0].size > COMPRESS_ABOVE else 0
             batch = BatchBuilder(2**30, codec, is_transactional=1)
@@ -183,16 +185,6 @@ def _partition(message: Message, count: int) -> int:
     if count == 1 or message.key is None:
         return message.row_id % count
     return int(murmur2(message.key) & 0x7FFFFFFF) % count
-
-
-def _chunks(lane: Sequence[Message], batch_bytes: int) -> Iterator[Sequence[Message]]:
-    start = used = 0
-    for index, message in enumerate(lane):
-        if used + message.size > batch_bytes and index > start:
-            yield lane[start:index]
-            start, used = index, 0
-        used += message.size
-    yield lane[start:]
 
 
 @asynccontextmanager

@@ -1,11 +1,24 @@
-"""Keeping one bad member from failing a whole batch."""
+"""Cutting batches up: to bound their size, and to keep one bad member from failing the rest."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TypeVar
 
 from store.database import StoreUnavailableError
 
 Member = TypeVar("Member")
+
+
+def up_to(
+    limit: int, batch: Sequence[Member], size: Callable[[Member], int]
+) -> Iterator[Sequence[Member]]:
+    """Runs of members whose sizes add up to no more than the limit. A larger member goes alone."""
+    start = used = 0
+    for index, member in enumerate(batch):
+        if (used := used + size(member)) > limit and index > start:
+            yield batch[start:index]
+            start, used = index, size(member)
+    if batch:
+        yield batch[start:]
 
 
 async def isolating(
@@ -22,8 +35,6 @@ async def isolating(
         if len(batch) == 1:
             await set_aside(batch[0], error)
             return
-        if not batch:
-            raise
         middle = len(batch) // 2
         await isolating(batch[:middle], attempt, set_aside)
         await isolating(batch[middle:], attempt, set_aside)
