@@ -1,0 +1,71 @@
+"""The manual's examples work, and its lists are the product's."""
+
+import re
+
+import pytest
+
+from consumers.health import Health
+from consumers.metrics import Metrics
+from consumers.settings import Settings
+from router.formats import files
+from schemas import headers
+from schemas.event import Event
+from schemas.packet import Packet
+from store.census import Census
+from tests.support.events import policy
+from tests.support.rig import ROOT
+from tests.support.world import World
+
+PAGES = {path.name: path for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+
+
+def blocks(language):
+    pattern = re.compile(f"```{language}\n(.*?)```", re.DOTALL)
+    return [block for path in PAGES.values() for block in pattern.findall(path.read_text())]
+
+
+def test_every_policy_loads_and_the_defaults_shown_are_the_built_in_ones():
+    assert {policy(text).step("any", None) for text in blocks("yaml")} == {
+        policy().step("any", None)
+    }
+
+
+def test_every_event_is_readable():
+    events = [value for text in blocks("json") for _, value in files.split(text.encode())]
+    assert {World().send(each) for each in events} == {"routed", "outcome"}
+
+
+def members(model):
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("event.md", [name for name in members(Event) if name != "payload_encoding"]),
+        ("packet.md", members(Packet)),
+        ("packet.md", [v for k, v in vars(headers).items() if k.isupper() and k != "PREFIX"]),
+        ("running.md", [f"EXR_{name.upper()}" for name in Settings.model_fields]),
+    ],
+)
+def test_every_public_name_is_described(page, names):
+    text = PAGES[page].read_text()
+    assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_the_metrics_listed_are_those_served():
+    served = {
+        family.name.removeprefix("exception_router_") + "_total" * (family.type == "counter")
+        for family in Metrics(Health(), lambda: Census({}, 0, 0)).registry.collect()
+        if family.name.startswith("exception_router_")
+    }
+    section = PAGES["running.md"].read_text().split("## Metrics")[1].split("##")[0]
+    assert set(re.findall(r"^\| `(\w+)", section, re.MULTILINE)) == served
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES.values():
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / target if target else page).read_text()
+            titles = [title.lower().replace(" ", "-") for title in re.findall("(?m)^#+ (.*)", text)]
+            assert not anchor or anchor in titles, f"{page.name}: {target}#{anchor}"
