@@ -15,11 +15,14 @@ from schemas.policy import Source
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def settings_options(*names: str, but: str = "") -> Callable[[Command], Command]:
+CONNECTION = ("bootstrap_servers", "security_protocol")
+
+
+def settings_options(*names: str) -> Callable[[Command], Command]:
     """Options for the named settings, or for all. `read_settings` takes their values."""
 
     def decorate(command: Command) -> Command:
-        for name in reversed(names or [each for each in Settings.model_fields if each != but]):
+        for name in reversed(names or Settings.model_fields):
             field, flag = Settings.model_fields[name], _flag(name)
             default = "" if field.default in (None, "") else f" Default: {field.default}."
             option = click.option(

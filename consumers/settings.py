@@ -37,6 +37,12 @@ def _servers(text: str) -> str:
     return ",".join(servers)
 
 
+def _plaintext(text: str) -> str:
+    if text.upper() != "PLAINTEXT":
+        raise ValueError("only PLAINTEXT is supported")
+    return text.upper()
+
+
 def _name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{0,200}", text):
         raise ValueError("must be up to 200 letters, digits, `.`, `_` and `-`")
@@ -48,6 +54,10 @@ class Settings(BaseModel):
 
     bootstrap_servers: Annotated[str, AfterValidator(_servers)] = Field(
         default="localhost:9092", description="Kafka brokers, separated by commas."
+    )
+    # Refused rather than ignored, so that no one believes a plaintext connection to be encrypted.
+    security_protocol: Annotated[str, AfterValidator(_plaintext)] = Field(
+        default="PLAINTEXT", description="Only PLAINTEXT is supported."
     )
     store: str = Field(
         default="sqlite:///exception-router.db",

@@ -14,7 +14,7 @@ from router.formats import files
 @click.command()
 @click.argument("file", type=click.File("rb"))
 @options.topic_option
-@options.settings_options("bootstrap_servers", "policy", "topic_prefix", "create_topics")
+@options.settings_options(*options.CONNECTION, "policy", "topic_prefix", "create_topics")
 def emit(file: BinaryIO, topic: str | None, **given: Any) -> None:
     """Send the events in FILE to the router, in order.
 

@@ -23,7 +23,7 @@ _RECENT_OFFSETS = 20
 @click.option(
     "--follow/--no-follow", default=True, help="Wait for new records. This is the default."
 )
-@options.settings_options("bootstrap_servers", "policy", "topic_prefix")
+@options.settings_options(*options.CONNECTION, "policy", "topic_prefix")
 def tail(as_json: bool, from_beginning: bool, follow: bool, **given: Any) -> None:
     """Show the latest records on the output topics, then each new one."""
     settings = options.read_settings(given)

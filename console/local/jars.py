@@ -65,7 +65,7 @@ def _fetch(maven: str, folder: Path, say: Say) -> None:
         errors="replace",
     ) as process:
         for line in process.stdout or ():
-            if "Downloaded" in line and (files := files + 1) % 50 == 0:
+            if "Downloaded" in line and (files := files + 1) % 100 == 0:
                 say(f"  {files} files so far")
             elif not line.startswith("[INFO]"):
                 errors.append(line)
