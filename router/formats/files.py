@@ -56,23 +56,29 @@ def _end_of_match(pattern: re.Pattern[str], text: str, position: int) -> int:
 
 def _end_of_value(text: str, start: int) -> int:
     end_of_line = _end_of_match(_LINE, text, start)
-    line = text[start:end_of_line].rstrip()
-    try:
-        length = exact_json.DECODER.raw_decode(line)[1]
-    except RecursionError:
-        return end_of_line
-    except json.JSONDecodeError as error:
-        if error.pos < len(line):
-            return end_of_line
-    else:
-        return start + length if line[length:].strip() == "," else end_of_line
-
-    # The line is sound as far as it goes: the value runs on, or was cut short.
-    try:
-        return exact_json.DECODER.raw_decode(text, start)[1]
-    except (json.JSONDecodeError, RecursionError):
-        pretty = line in ("{", "[", "[{")
+    end = _parse_on(text, start, end_of_line)
+    if end is None:
+        pretty = text[start:end_of_line].rstrip() in ("{", "[", "[{")
         return _end_of_match(_BLOCK, text, start) if pretty else end_of_line
+    return end if end > end_of_line or text[end:end_of_line].strip() == "," else end_of_line
+
+
+def _parse_on(text: str, start: int, end: int) -> int | None:
+    """Where the value ends, or None if it is broken.
+
+    The parser is shown whole lines, twice as much each time that it runs out. Shown the whole file,
+    it would spend time on all of that for each broken line.
+    """
+    while True:
+        window = text[start:end]
+        try:
+            return start + exact_json.DECODER.raw_decode(window)[1]
+        except RecursionError:
+            return None
+        except json.JSONDecodeError as error:
+            if error.pos < len(window.rstrip()) or end == len(text):
+                return None
+        end = _end_of_match(_LINE, text, min(end + len(window), len(text)))
 
 
 def _members(value: str) -> list[tuple[int, str]]:

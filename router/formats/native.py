@@ -12,6 +12,7 @@ from router import times
 from router.formats import values
 from router.text import encodable
 from schemas.event import Facts
+from schemas.limits import MAX_DEPTH
 from schemas.packet import Packet
 from schemas.vocabulary import Class, Outcome, Severity
 
@@ -84,6 +85,9 @@ def _as_given(value: Any) -> Any:
 
 
 def _error(value: Any, reading: _Reading, path: str) -> Members:
+    if path.count(".") > MAX_DEPTH:
+        # Causes written as JSON inside strings can go deeper than the event itself may.
+        raise ValueError("is nested too deeply")
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if isinstance(inner := values.structure(value), dict):

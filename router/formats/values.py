@@ -19,6 +19,7 @@ from schemas.limits import MAX_ATTEMPT, MAX_DURATION_MS, MAX_STACK, MAX_TEXT
 
 Word = TypeVar("Word", bound=StrEnum)
 
+_MAX_EMBEDDED_DEPTH = 32
 _SEPARATORS = re.compile(r"[\s_.-]+")
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+")
 _STATUS = re.compile(r"(?:HTTP\W?)?([1-5]\d\d)(?:\.0+|\s.*)?", re.ASCII | re.IGNORECASE | re.DOTALL)
@@ -168,7 +169,7 @@ def structure(value: Any) -> Any:
     """An object or a list that was written as JSON inside a string. Anything else, as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
-            (value,) = exact_json.values(value)
+            (value,) = exact_json.values(value, _MAX_EMBEDDED_DEPTH)
         except ValueError:
             return value
     return value

@@ -177,6 +177,15 @@ def test_nesting_is_allowed_up_to_the_stated_limit():
     assert isinstance(read(nested(MAX_DEPTH))[0], Unreadable)
 
 
+def test_causes_encoded_within_causes_cannot_get_round_the_nesting_limit():
+    error = "root"
+    for depth in range(1, 361):
+        error = json.dumps({"cause": error}) if depth % 30 == 0 else {"cause": error}
+    (report,) = read(failure(error))
+    assert len(report.event.error.chain()) == MAX_DEPTH
+    assert first_packet(failure(error))["class"] == "unknown"
+
+
 @pytest.mark.parametrize("value", [None, b"", b" \r\n", b"[]"])
 def test_a_record_with_nothing_in_it_is_skipped(value):
     assert [type(each) for each in read(value)] == [Skipped]
