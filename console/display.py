@@ -21,10 +21,6 @@ def say(message: str) -> None:
     click.echo(message, err=True)
 
 
-def write_line(line: bytes) -> None:
-    click.echo(line)
-
-
 def unreadable(reason: str) -> dict[str, Any]:
     return {"route": Route.DEAD_LETTER.value, "class": Class.UNREADABLE.value, "reason": reason}
 

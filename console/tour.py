@@ -16,7 +16,7 @@ from examples.invoices import erp
 from examples.invoices.worker import Worker
 from router.cases.case import Case
 from router.policy.policy import Policy
-from schemas.vocabulary import Result, Route, State
+from schemas.vocabulary import Route, State
 from store import register
 from store.database import open_database
 
@@ -35,7 +35,7 @@ async def run(settings: Settings, policy: Policy) -> None:
                 await worker.process_inbox()
                 await _until(lambda: _has_settled(service, worker.reports_sent))
                 retrying.cancel()
-            counts = {each: _value(service, "events_total", result=each) for each in Result}
+            counts = _events_by_result(service)
             service.stop()
 
     journeys: dict[str, list[dict[str, Any]]] = defaultdict(list)
@@ -58,7 +58,7 @@ async def _until(condition: Callable[[], bool]) -> None:
 
 
 def _has_settled(service: Service, reports_sent: int) -> bool:
-    heard = sum(_value(service, "events_total", result=each) for each in Result)
+    heard = sum(_events_by_result(service).values())
     # One scrape, so that a case moving from one state to the next is not missed in both.
     moving = (State.RETRY_SCHEDULED, State.AWAITING_OUTCOME, "waiting", "parked")
     gauges = [sample for family in service.metrics.collect() for sample in family.samples]
@@ -66,8 +66,11 @@ def _has_settled(service: Service, reports_sent: int) -> bool:
     return heard == reports_sent and not busy
 
 
-def _value(service: Service, name: str, **labels: str) -> float:
-    return service.metrics.registry.get_sample_value(f"exception_router_{name}", labels) or 0
+def _events_by_result(service: Service) -> dict[str, float]:
+    (family,) = service.metrics.events.collect()
+    return {
+        each.labels["result"]: each.value for each in family.samples if each.name.endswith("_total")
+    }
 
 
 def _row(journey: list[dict[str, Any]], case: Case) -> list[list[str]]:

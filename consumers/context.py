@@ -16,6 +16,13 @@ from store.register import Tally
 _CURRENT_FOR = 8.0
 
 
+async def set_within(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
 class Nudge:
     """Wakes a loop early. Loops also poll, so a missed nudge only costs a moment."""
 
@@ -26,9 +33,7 @@ class Nudge:
         self._event.set()
 
     async def wait(self, at_most: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(at_most):
-                await self._event.wait()
+        await set_within(self._event, at_most)
         self._event.clear()
 
 

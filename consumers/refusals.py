@@ -25,9 +25,8 @@ class _Bar:
 
 class Refusals:
     def __init__(self) -> None:
-        self._shrunk: dict[
-            str, tuple[int, float]
-        ] = {}  # by topic: bytes to a batch, and until when
+        # By topic: the bytes to a batch, and until when.
+        self._shrunk: dict[str, tuple[int, float]] = {}
         self._bars: dict[str | int, _Bar] = {}  # by topic, or by row id for one bad record
 
     def learn(self, refusal: Refusal, now: float) -> None:

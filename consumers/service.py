@@ -7,7 +7,7 @@ from contextlib import suppress
 import structlog
 
 from consumers import monitoring
-from consumers.context import Context
+from consumers.context import Context, set_within
 from consumers.health import Health, Part
 from consumers.intake import Intake
 from consumers.kafka.calls import BrokerError
@@ -133,10 +133,7 @@ class Service:
 
     async def _stopped_within(self, seconds: float) -> bool:
         self.health.tick()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._stop.wait()
-        return self._stop.is_set()
+        return await set_within(self._stop, seconds)
 
     def _census(self) -> census.Census | None:
         if self._database is None or self.health.problem(Part.TIMERS):

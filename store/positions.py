@@ -25,16 +25,7 @@ def advance(
     database: Database, connection: sa.Connection, offsets: Mapping[Partition, int]
 ) -> None:
     """Never backwards: a router that has lost a partition may still be finishing a batch of it."""
-    insert = database.upsert(positions)
-    _write(
-        connection,
-        insert.on_conflict_do_update(
-            index_elements=list(Partition._fields),
-            set_={"next_offset": insert.excluded.next_offset},
-            where=positions.c.next_offset < insert.excluded.next_offset,
-        ),
-        offsets,
-    )
+    _write(connection, _overwriting(database, only_forwards=True), offsets)
 
 
 def start(database: Database, offsets: Mapping[Partition, int]) -> None:
@@ -44,12 +35,17 @@ def start(database: Database, offsets: Mapping[Partition, int]) -> None:
 
 
 def move(database: Database, offsets: Mapping[Partition, int]) -> None:
-    insert = database.upsert(positions)
-    statement = insert.on_conflict_do_update(
-        index_elements=list(Partition._fields), set_={"next_offset": insert.excluded.next_offset}
-    )
     with database.writing() as connection:
-        _write(connection, statement, offsets)
+        _write(connection, _overwriting(database, only_forwards=False), offsets)
+
+
+def _overwriting(database: Database, *, only_forwards: bool) -> sa.Executable:
+    insert = database.upsert(positions)
+    return insert.on_conflict_do_update(
+        index_elements=list(Partition._fields),
+        set_={"next_offset": insert.excluded.next_offset},
+        where=positions.c.next_offset < insert.excluded.next_offset if only_forwards else None,
+    )
 
 
 def _write(

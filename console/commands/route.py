@@ -37,7 +37,7 @@ def route(file: BinaryIO, as_json: bool, now: int | None, topic: str | None, **g
         record = Record(settings.topic(source.topic), 0, offset, None, value)
         for answer in _answers(record, source.workflow, policy, now):
             if as_json:
-                display.write_line(answer)
+                click.echo(answer)
             else:
                 rows.append(_row(line, exact_json.loads(answer)))
     if not as_json:

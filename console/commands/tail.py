@@ -43,7 +43,7 @@ async def _tail(
     try:
         async for record in watch(settings.connection, topics, back=back, follow=follow):
             members = display.members(record)
-            display.write_line(exact_json.dumps(members) if as_json else _line(record, members))
+            click.echo(exact_json.dumps(members) if as_json else _line(record, members))
     except BrokerError as error:
         raise click.ClickException(
             f"{error} (check EXR_BOOTSTRAP_SERVERS and EXR_TOPIC_PREFIX)"

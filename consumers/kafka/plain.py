@@ -1,7 +1,7 @@
 """Sending and watching records as any other client would, for `emit` and `tail`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Sequence
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import MessageSizeTooLargeError
@@ -15,21 +15,20 @@ from router.records import Record
 _WINDOW = 5000
 
 
-async def send_all(connection: Connection, topic: str, values: Iterable[bytes]) -> dict[int, str]:
+async def send_all(connection: Connection, topic: str, values: Sequence[bytes]) -> dict[int, str]:
     """Sends in order, to one partition. Returns the reason for each index that was refused."""
     producer = AIOKafkaProducer(
         **connection.options(), enable_idempotence=True, max_batch_size=256 * 1024, linger_ms=5
     )
     refused: dict[int, str] = {}
-    listed = list(values)
     try:
         async with calls.bounded("connecting"):
             await producer.start()
-        for start in range(0, len(listed), _WINDOW):
+        for start in range(0, len(values), _WINDOW):
             async with calls.bounded("sending", 60):
                 deliveries = [
                     await _enqueue(producer, topic, value)
-                    for value in listed[start : start + _WINDOW]
+                    for value in values[start : start + _WINDOW]
                 ]
                 results = await asyncio.gather(*deliveries, return_exceptions=True)
             for index, result in enumerate(results, start):

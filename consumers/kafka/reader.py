@@ -35,9 +35,9 @@ class Reader:
             ends = await self._consumer.end_offsets(partitions)
         return {each: (firsts[each], ends[each]) for each in partitions}
 
-    async def read(self, *, wait: float, limit: int | None = None) -> list[Record]:
+    async def read(self, *, wait: float) -> list[Record]:
         async with calls.bounded("reading", wait + calls.REQUEST_TIMEOUT):
-            return await self._fetch(wait, limit)
+            return await self._fetch(wait, limit=None)
 
     async def position(self, place: Place) -> int:
         """The next offset to be read. It passes transaction markers, as no record's offset does."""
