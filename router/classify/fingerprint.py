@@ -1,7 +1,9 @@
 """A short id that failures with the same cause share."""
 
 import re
+from collections.abc import Sequence
 
+from router.classify.links import Link
 from router.text import digest
 from schemas.event import Event
 
@@ -11,12 +13,12 @@ _MAX_WORDS = 60
 _VARIES = re.compile(r"(?<!\S)[^\s\d@]*+[\d@]\S*")
 
 
-def fingerprint(event: Event, rule: str) -> str:
-    if event.error:
-        root = event.error.chain()[-1]
+def fingerprint(event: Event, chain: Sequence[Link], rule: str) -> str:
+    if chain:
+        root = chain[-1]
         cause: tuple[object, ...] = (
             root.type,
-            root.code,
+            root.codes[0] if root.codes else None,
             root.status,
             _masked(root.message, event),
         )

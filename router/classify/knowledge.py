@@ -1,146 +1,153 @@
-"""Built-in knowledge of errors. The knowledge itself is in `families/*.toml`."""
+"""Weighing the signs that an error shows. The signs themselves are in `families/*.toml`."""
 
-import tomllib
-from collections import defaultdict
-from collections.abc import Iterable
-from enum import IntEnum
-from functools import cache, lru_cache
-from importlib.resources import files
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 import re2
-from pydantic import BaseModel, ConfigDict, Field
 
-from router.classify import signals
-from router.formats.values import fold
-from schemas.event import Error
-from schemas.vocabulary import Class, Severity
+from router.classify import family, signals
+from router.classify.family import Diagnosis, Family
+from router.classify.index import Index, Patterns, Sign
+from router.classify.links import Link
+from schemas.vocabulary import Class
+
+_MAX_FOUND_CODES = 8
+_MAX_REMEMBERED_CHARACTERS = 8000
+# Where signs are equally telling, the class that repeats nothing wins.
+_CAUTION = {Class.BUSINESS: 0, Class.AI_UNCERTAINTY: 0, Class.TRANSIENT: 2}
 
 
-class Diagnosis(BaseModel):
-    """One known cause of failure, and the signs by which it is recognised."""
+class Match(NamedTuple):
+    wrappers: int  # 0 for the root cause
+    sign: Sign
+    general: bool  # not from a family that the error is marked as
+    seen: str
+    diagnosis: Diagnosis
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    @property
+    def transient(self) -> bool:
+        return self.diagnosis.class_ is Class.TRANSIENT
 
-    name: str
-    class_: Class = Field(alias="class")
-    category: str
-    severity: Severity | None = None
-    maybe_applied: bool
-    what: str  # completes "The step failed because ..."
-    advice: str
-
-    codes: list[str] = []
-    types: list[str] = []
-    statuses: list[int] = []
-    wording: list[str] = []  # RE2, against lower-case text
-    broad_types: list[str] = []
-    hints: list[str] = []  # like `wording`, but often seen in errors of other kinds
-    # Diagnoses that this one is a more exact account of. It wins where both match.
-    refines: list[str] = []
+    @property
+    def specific(self) -> bool:
+        return self.sign < Sign.STATUS
 
 
 class Finding(NamedTuple):
     diagnosis: Diagnosis
     maybe_applied: bool
+    match: Match
 
 
-class _Sign(IntEnum):
-    """The most telling first."""
+class _Dialect:
+    """What a family's words mean in its own errors. It is compiled when first needed."""
 
-    CODE = 0
-    TYPE = 1
-    STATUS = 2
-    WORDING = 3
-    BROAD_TYPE = 4
-    HINT = 5
+    def __init__(self, written: Family, diagnoses: dict[str, Diagnosis]) -> None:
+        self._entries = [(diagnoses[name], signs) for name, signs in written.marked.items()]
+        self._code_patterns = [
+            re2.compile(f"(?m){each}".encode()) for each in written.code_patterns
+        ]
 
+    @cached_property
+    def index(self) -> Index:
+        return Index(self._entries)
 
-class _Match(NamedTuple):
-    wrappers: int  # 0 for the root cause
-    sign: _Sign
-    diagnosis: Diagnosis
+    def codes_in(self, wording: bytes) -> list[str]:
+        return [
+            signals.key((found[1] or b"").decode("utf-8", "replace"))
+            for pattern in self._code_patterns
+            for found in islice(pattern.finditer(wording), _MAX_FOUND_CODES)
+        ]
 
 
 class Knowledge:
-    def __init__(self, diagnoses: Iterable[Diagnosis]) -> None:
-        self.diagnoses = list(diagnoses)
-        self._exact: dict[tuple[_Sign, object], list[Diagnosis]] = defaultdict(list)
-        self._patterns = re2.Set.SearchSet()
-        self._worded: list[tuple[_Sign, Diagnosis]] = []
-        for each in self.diagnoses:
-            for sign, keys in (
-                (_Sign.CODE, map(fold, each.codes)),
-                (_Sign.TYPE, map(fold, each.types)),
-                (_Sign.STATUS, each.statuses),
-                (_Sign.BROAD_TYPE, map(fold, each.broad_types)),
-            ):
-                for key in keys:
-                    self._exact[sign, key].append(each)
-            for sign, patterns in ((_Sign.WORDING, each.wording), (_Sign.HINT, each.hints)):
-                for pattern in patterns:
-                    self._patterns.Add(f"(?m){pattern}")
-                    self._worded.append((sign, each))
-        self._patterns.Compile()
+    def __init__(self, families: Iterable[Family]) -> None:
+        families = list(families)
+        self.diagnoses = {each.name: each for one in families for each in one.diagnosis}
+        self._general = Index(
+            [(self.diagnoses[name], s) for one in families for name, s in one.anywhere.items()]
+        )
+        dialects = [(one.marks, _Dialect(one, self.diagnoses)) for one in families]
+        self._marks = Patterns((mark, dialect) for marks, dialect in dialects for mark in marks)
 
-    def find(self, chain: list[signals.Signals]) -> Finding | None:
+    def find(self, chain: Sequence[Link]) -> Finding | None:
         """The root cause beats its wrappers, a better sign a worse one, and caution a tie."""
-        matches = [
-            _Match(wrappers, sign, diagnosis)
-            for wrappers, error in enumerate(reversed(chain))
-            for sign, diagnosis in self._matches(error)
-        ]
-        refined = {
-            name
-            for each in matches
-            if each.sign <= _Sign.WORDING
-            for name in each.diagnosis.refines
-        }
-        matches = [each for each in matches if each.diagnosis.name not in refined]
+        matches = sorted(_unrefined(self.matches(chain)), key=_rank)
         if not matches:
             return None
-        best = min(matches, key=_rank).diagnosis
-        if best.class_ is not Class.TRANSIENT:
-            return Finding(best, best.maybe_applied)
-        # "503: read timed out" is retried only if a timeout would be.
-        transient = [m.diagnosis for m in matches if m.diagnosis.class_ is Class.TRANSIENT]
-        return Finding(best, any(each.maybe_applied for each in transient))
+        best = matches[0]
+        maybe_applied = _any_doubt(matches) if best.transient else best.diagnosis.maybe_applied
+        return Finding(best.diagnosis, maybe_applied, best)
 
-    def _matches(self, error: signals.Signals) -> list[tuple[_Sign, Diagnosis]]:
-        keys: list[tuple[_Sign, object]] = [(_Sign.CODE, code) for code in error.codes]
-        keys += [
-            (_Sign.CODE, error.type),  # SDKs often name the exception after the code
-            (_Sign.TYPE, error.type),
-            (_Sign.STATUS, error.status),
-            (_Sign.BROAD_TYPE, error.type),
-        ]
-        found = [(key[0], diagnosis) for key in keys for diagnosis in self._exact.get(key, ())]
-        return found + [self._worded[i] for i in self._patterns.Match(error.wording.encode()) or ()]
+    def matches(self, chain: Sequence[Link]) -> list[Match]:
+        said = [signals.read(link) for link in reversed(chain)]
+        dialects = list(dict.fromkeys(self._marks.search(b"\n".join(s.identity for s in said))))
+        matches: list[Match] = []
+        for wrappers, link in enumerate(said):
+            codes = [code for dialect in dialects for code in dialect.codes_in(link.wording)]
+            link = link._replace(codes=link.codes + codes)
+            own = [hit for dialect in dialects for hit in dialect.index.hits(link)]
+            taken = {hit.seen for hit in own}  # 451 from a mail server is not HTTP's 451
+            for general, hits in ((False, own), (True, self._general.hits(link))):
+                matches += [
+                    Match(wrappers, hit.sign, general, hit.seen, hit.diagnosis)
+                    for hit in hits
+                    if not (general and hit.seen in taken)
+                ]
+        return matches
 
 
-def _rank(match: _Match) -> tuple[int, int, bool, bool, str]:
+def _unrefined(matches: list[Match]) -> list[Match]:
+    """Less those that another is a more exact account of."""
+    refiners: dict[str, set[tuple[bool, Sign]]] = {}
+    for each in matches:
+        for name in each.diagnosis.refines if each.sign <= Sign.WORDING else ():
+            refiners.setdefault(name, set()).add((each.transient, each.sign))
+
+    def is_refined(match: Match) -> bool:
+        # Against a code or a type, it takes a sign as good to bring about a retry.
+        firm = match.specific and not match.transient
+        return any(
+            not (firm and transient and sign >= Sign.STATUS)
+            for transient, sign in refiners.get(match.diagnosis.name, ())
+        )
+
+    return [each for each in matches if not is_refined(each)] or matches
+
+
+def _any_doubt(ranked: list[Match]) -> bool:
+    """So "503: read timed out" is retried only if a timeout would be.
+
+    A code or a type speaks for its whole link. A bug that struck on top of the root cause counts.
+    """
+    best: dict[int, Match] = {}
+    for each in ranked:
+        leader = best.setdefault(each.wrappers, each)
+        heard = not leader.specific or (each.sign, each.general) == (leader.sign, leader.general)
+        if heard and (each.transient or each.specific) and each.diagnosis.maybe_applied:
+            return True
+    return False
+
+
+def _rank(match: Match) -> tuple[object, ...]:
     diagnosis = match.diagnosis
-    retried = diagnosis.class_ is Class.TRANSIENT
-    return match.wrappers, match.sign, retried, not diagnosis.maybe_applied, diagnosis.name
+    caution = _CAUTION.get(diagnosis.class_, 1), not diagnosis.maybe_applied
+    return match.wrappers, match.sign, match.general, caution, diagnosis.name
 
 
 @cache
 def built_in() -> Knowledge:
-    return Knowledge(
-        Diagnosis.model_validate(entry)
-        for family in files("router.classify").joinpath("families").iterdir()
-        for entry in tomllib.loads(family.read_text(encoding="utf-8"))["diagnosis"]
-    )
+    return Knowledge(family.built_in().values())
 
 
-def recognise(error: Error) -> Finding | None:
-    chain = tuple((each.type, each.code, each.status, each.message) for each in error.chain())
-    # Storms repeat one error. Only lone errors are remembered, to keep the cache's size bounded.
-    return _remembered(chain) if len(chain) == 1 else _remembered.__wrapped__(chain)
+def recognise(chain: tuple[Link, ...]) -> Finding | None:
+    # Storms repeat one error. Only short ones are remembered, to keep the cache's size bounded.
+    short = sum(len(link.message) + 100 for link in chain) <= _MAX_REMEMBERED_CHARACTERS
+    return _remembered(chain) if short else built_in().find(chain)
 
 
 @lru_cache(maxsize=512)
-def _remembered(
-    chain: tuple[tuple[str | None, str | None, int | None, str | None], ...],
-) -> Finding | None:
-    return built_in().find([signals.read(*error) for error in chain])
+def _remembered(chain: tuple[Link, ...]) -> Finding | None:
+    return built_in().find(chain)

@@ -1,61 +1,102 @@
-"""What one error says about itself, including what is only spelled out in its message."""
+"""What one link of an error says about itself, including what only its message spells out."""
 
 import re
 import unicodedata
+from http import HTTPStatus
 from typing import NamedTuple
 
-from router.formats.values import fold
+from router.classify.links import Link
 
-_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
-_URL = re.compile(r"\b[a-z][a-z0-9+]{1,15}://\S+")
-_LEADING_TYPE = re.compile(r"([\w.$]{0,200}(?:Error|Exception|Timeout))(?:[:(]|$)")
-# ECONNRESET, RATE_LIMITED, card_declined, ThrottlingException. Quoted words are senders' data.
-_CODE_WORD = re.compile(
-    r"(?<![\w'\"/.-])(?:E[A-Z]{4,20}|[A-Za-z]{1,30}(?:_[A-Za-z]{1,30}){1,8}"
-    r"|(?:[A-Z][a-z]{1,30}){2,8})(?![\w'\"/-])"
+_URL = re.compile(r"\b[a-z][a-z0-9+]{1,15}://[^\s'\"]+")
+# Database drivers repeat the statement and its values, which may say anything.
+_ECHOED_DATA = re.compile(
+    r"\[SQL: (?s:.*)|^LINE \d+: .*|Failing row contains .*|\bKey \([^)]{0,200}\)=\([^)]{0,500}\)",
+    re.MULTILINE,
 )
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|_")
+_SEPARATORS = re.compile(r"[\s_.-]+")
+_QUALIFIER = re.compile(r"[.$:\\/#]")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[_.-]")
+
+_LABELLED_CODE = re.compile(
+    r"\b(?:(?:error|decline|status|reason|return)[ _]?)?(?:code(?:_?name)?|type|reason|sqlstate)"
+    r"\\?['\"]?(?: ?[:=] ?\\?['\"]?|\[)(-?\w[\w.-]{0,80})(?![\w.-]| [a-z])"
+    r"|['\"](?:error|status|name)\\?['\"]: ?\\?['\"](\w[\w.-]{0,80})\\?['\"]",
+    re.IGNORECASE | re.ASCII,
+)
+# ECONNRESET, RATE_LIMITED, card_declined, ThrottlingException, ORA-00060. Quoted words are data.
+_MENTION = re.compile(
+    r"(?<![\w'\"/`-])(?:E[A-Z]{4,20}|[A-Za-z][A-Za-z0-9]{0,30}(?:_[A-Za-z0-9]{1,30}){1,10}"
+    r"|[A-Za-z]{1,30}?[a-z][A-Z][A-Za-z]{2,60}|[A-Z]{3,8}[a-z]{3,30}|[A-Z]{1,8}-?\d{4,8})"
+    r"(?![\w'\"/`=-]|\.\w)",
+    re.ASCII,
+)
+
+_PHRASES = "|".join(f"{each.value}\\W{{1,4}}{each.phrase}" for each in HTTPStatus if each >= 400)
 # A number is a status only beside words that say so: "invoice 503 not found" has none.
 _STATUS = re.compile(
-    r"\b(?:http(?:/[\d.]{1,3})?(?: ?error| status)?|status(?:[ _]?code)?|error code|response code"
-    r"|returned|responded(?: with)?)\W{1,3}([45]\d\d)\b(?![.,-]\d)"
-    r"|(?<![\w.-])([45]\d\d)\W{1,3}(?:client error|server error|bad request|unauthori[sz]ed"
-    r"|forbidden|too many requests|internal server error|bad gateway|service unavailable"
-    r"|gateway time-?out|request time-?out)"
-    r"|\b(404)\W{1,3}not found|^([45]\d\d)$",
-    re.ASCII,
+    r"(?:\b(?:https?(?:/[\d.]{1,3})?(?:[ _]?(?:error|status|code|response))?|status(?:[ _]?code)?"
+    r"|(?:error|response)[ _]?code|(?:api|server|client|googleapi:) error|indicate success"
+    r"|returned(?: an error| error)?|responded(?: with)?|answered|replied)"
+    r"(?: (?:of|was|is))?\W{1,5}|^error:? )([45]\d\d)\b(?![.,-]\d)"
+    rf"|(?<![\w.-])(?={_PHRASES}|\d+\W{{1,3}}(?:client error|server error|gateway time-?out"
+    r"|unauthori[sz]ed|service temporarily|too many|overloaded))([45]\d\d)"
+    r"|^[(\[]?([45]\d\d)(?:[)\]]|$|: |, | (?-i:[A-Z][a-z]|GET|POST|PUT|PATCH|DELETE|[{\"<-]))",
+    re.IGNORECASE | re.ASCII,
 )
 
 
 class Signals(NamedTuple):
-    codes: list[str]
-    type: str | None
+    codes: list[str]  # stated, or labelled as a code in the message
+    types: list[str]  # with and without its module
+    mentions: list[str]  # names of codes and types in the message
     status: int | None
-    wording: str
+    wording: bytes  # lower case: the type's and the codes' words, a line each, then the message
+    identity: bytes  # lower case: the whole type, the codes and the message with its URLs
 
 
-def read(kind: str | None, code: str | None, status: int | None, message: str | None) -> Signals:
-    text = _plain(message or "")
-    if "://" in text:
-        text = _URL.sub("", text)
-    if not kind and (leading := _LEADING_TYPE.match(text)):
-        kind = leading[1]
-    kind = re.split(r"[.$:]", _plain(kind).rstrip(".: "))[-1] if kind else None
-    lower = " ".join(text.lower().split())
-    if status is None and (found := _STATUS.search(lower) or _STATUS.search(code or "")):
-        status = int(found[found.lastindex or 0])
+def key(name: str) -> str:
+    """One spelling for `RATE_LIMITED` and `RateLimited`. `5.1.1` and `-2` stay as they are."""
+    lower = name.strip().lower()
+    return _SEPARATORS.sub("", lower) if lower.islower() else lower
+
+
+def read(link: Link) -> Signals:
+    whole, kind = _plain(link.message), _plain(link.type or "")[:500].rstrip(".: ")
+    text = _ECHOED_DATA.sub("", _URL.sub("", whole) if "://" in whole else whole)
+    labelled = [(one or other).rstrip(".") for one, other in _LABELLED_CODE.findall(text)]
     # A name that the knowledge does not list may still be made of words that it does.
-    names = [_HUMP.sub(" ", name).lower() for name in (kind, code) if name]
+    names = [_unqualified(kind), *link.codes]
+    words = [" ".join(_HUMP.sub(" ", name).split()) for name in names if name]
     return Signals(
-        codes=[fold(each) for each in ([code] if code else _CODE_WORD.findall(text))],
-        type=fold(kind) if kind else None,
-        status=status,
-        wording="\n".join([*names, lower]),
+        codes=[spelling for code in (*link.codes, *labelled) for spelling in _spellings(code)],
+        types=_spellings(kind),
+        mentions=[key(each) for each in _MENTION.findall(text)],
+        status=link.status or _status(text, *link.codes),
+        wording=_lower([*words, " ".join(text.split())]),
+        identity=_lower([kind, *link.codes, whole]),
     )
 
 
+def _status(*texts: str) -> int | None:
+    found = next(filter(None, map(_STATUS.search, texts)), None)
+    return int(found[found.lastindex or 0]) if found else None
+
+
+def _spellings(name: str) -> list[str]:
+    short = _unqualified(name)
+    return [key(each) for each in ({name, short} if short[:1].isalpha() else [name]) if each]
+
+
+def _unqualified(name: str) -> str:
+    return _QUALIFIER.split(name)[-1]
+
+
+def _lower(lines: list[str]) -> bytes:
+    return "\n".join(lines).lower().encode("utf-8", "replace")
+
+
 def _plain(text: str) -> str:
-    """Without terminal colours, and with look-alikes such as the no-break space made ordinary."""
-    if "\x1b" in text:
-        text = _COLOUR.sub("", text)
-    return text if text.isascii() else unicodedata.normalize("NFKC", text)
+    """With look-alikes, such as the no-break space and the curly apostrophe, made ordinary."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFKC", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")

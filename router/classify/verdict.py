@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from router.classify import wording
+from router.classify import links, wording
+from router.classify.family import Diagnosis
 from router.classify.fingerprint import fingerprint
-from router.classify.knowledge import Diagnosis, Finding, recognise
+from router.classify.knowledge import Finding, recognise
 from router.policy import templates
 from router.policy.policy import Policy
 from router.text import label
@@ -44,7 +45,8 @@ class Verdict(NamedTuple):
 
 
 def classify(event: Event, members: Mapping[str, Any], attempt: int, policy: Policy) -> Verdict:
-    finding = recognise(event.error) if event.error else None
+    chain = links.of(event.error) if event.error else ()
+    finding = recognise(chain) if chain else None
     class_, basis = _without_rules(event, finding)
 
     rule = policy.first_match(members, class_, attempt)
@@ -69,11 +71,11 @@ def classify(event: Event, members: Mapping[str, Any], attempt: int, policy: Pol
         maybe_applied=_maybe_applied(event, class_, finding, then),
         reason=templates.fill(then.reason, members)
         if then.reason
-        else wording.reason(event, class_, known),
+        else wording.reason(event, chain, class_, known),
         recommendation=templates.fill(then.recommendation, members)
         if then.recommendation
         else wording.recommendation(event, class_, known),
-        fingerprint=fingerprint(event, basis),
+        fingerprint=fingerprint(event, chain, basis),
     )
 
 
@@ -88,7 +90,7 @@ def unreadable(reason: str) -> Verdict:
         maybe_applied=False,
         reason=reason,
         recommendation=wording.ADVICE[Class.UNREADABLE],
-        fingerprint=fingerprint(Event(workflow="", reason=reason), "builtin:unreadable"),
+        fingerprint=fingerprint(Event(workflow="", reason=reason), (), "builtin:unreadable"),
     )
 
 

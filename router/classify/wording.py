@@ -1,11 +1,13 @@
 """A failure's reason and recommendation in plain words, where no rule gives them."""
 
 import re
+from collections.abc import Sequence
 
-from router.classify.knowledge import Diagnosis
+from router.classify.family import Diagnosis
+from router.classify.links import Link
 from router.formats.exact_json import as_text
 from router.text import brief
-from schemas.event import Error, Event, Evidence
+from schemas.event import Event, Evidence
 from schemas.vocabulary import Class
 
 _WHAT = {
@@ -35,11 +37,11 @@ _EMPTY_WORDS = re.compile(
 )
 
 
-def reason(event: Event, class_: Class, known: Diagnosis | None) -> str:
+def reason(event: Event, chain: Sequence[Link], class_: Class, known: Diagnosis | None) -> str:
     if event.reason and not _EMPTY_WORDS.fullmatch(event.reason):
         return event.reason
     what = f"failed because {known.what}" if known else _WHAT[class_]
-    details = "; ".join(_details(event))
+    details = "; ".join(_details(event, chain))
     return f"{_subject(event)} {what}" + (f" ({details})." if details else ".")
 
 
@@ -53,10 +55,10 @@ def _subject(event: Event) -> str:
     return f"{doer} for {brief(event.item_id, 80)}" if event.item_id else doer
 
 
-def _details(event: Event) -> list[str]:
+def _details(event: Event, chain: Sequence[Link]) -> list[str]:
     details = [brief(event.reason)] if event.reason else []
-    if event.error:
-        details.append(_describe_error(event.error))
+    if chain:
+        details.append(_describe_error(chain))
     if event.side_effects:
         details.append(f"left behind: {brief(', '.join(map(as_text, event.side_effects[:5])))}")
     if event.ai and event.ai.confidence is not None:
@@ -65,17 +67,11 @@ def _details(event: Event) -> list[str]:
     return [each for each in details if each]
 
 
-def _describe_error(error: Error) -> str:
-    root = next((each for each in reversed(error.chain()) if each.message), error)
-    message = root.message or ""
-    names = " ".join(
-        [
-            str(each)
-            for each in (root.type, root.status, root.code)
-            if each and str(each) not in message
-        ]
-    )
-    return brief(": ".join(filter(None, (names, message))))
+def _describe_error(chain: Sequence[Link]) -> str:
+    root = next((each for each in reversed(chain) if each.message), chain[0])
+    stated = dict.fromkeys(str(each) for each in (root.type, root.status, *root.codes[:1]) if each)
+    names = " ".join([each for each in stated if each not in root.message])
+    return brief(": ".join(filter(None, (names, root.message))))
 
 
 def _describe_evidence(evidence: Evidence) -> str:

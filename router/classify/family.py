@@ -1,0 +1,61 @@
+"""The form of the knowledge's data files. docs/knowledge.md describes it for their authors."""
+
+import tomllib
+from importlib.resources import files
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from schemas.vocabulary import Class, Severity
+
+
+class _Data(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Diagnosis(_Data):
+    """One known cause of failure."""
+
+    name: str
+    class_: Class = Field(alias="class")
+    category: str
+    severity: Severity | None = None
+    maybe_applied: bool
+    what: str  # completes "The step failed because ..."
+    advice: str
+    # Diagnoses that this one is a more exact account of. It wins where both match.
+    refines: list[str] = []
+
+
+class Signs(_Data):
+    """How a diagnosis is recognised, the most telling first. Patterns are RE2, in lower case."""
+
+    codes: list[str] = []
+    types: list[str] = []
+    messages: list[str] = []  # patterns for a vendor's own sentences, as sure as its codes
+    code_classes: list[str] = []  # patterns that a whole code or type matches, such as `22...`
+    statuses: list[int] = []
+    wording: list[str] = []  # patterns
+    broad: list[str] = []  # codes and types that errors of other kinds have too
+    hints: list[str] = []  # patterns that errors of other kinds match too
+
+
+class Family(_Data):
+    """What one vendor, protocol or runtime says when it fails. Signs are by diagnosis name."""
+
+    title: str
+    sources: list[str] = []
+    marks: list[str] = []  # patterns that show an error to be this family's
+    code_patterns: list[str] = []  # with one group, which finds a code in a marked error's message
+    diagnosis: list[Diagnosis] = []
+    anywhere: dict[str, Signs] = {}
+    marked: dict[str, Signs] = {}  # these count only in a marked error, and there come first
+
+
+def built_in() -> dict[str, Family]:
+    folder = files("router.classify")
+    paths = [folder / "diagnoses.toml", *(folder / "families").iterdir()]
+    return {
+        path.name: Family.model_validate(tomllib.loads(path.read_text(encoding="utf-8")))
+        for path in sorted(paths, key=lambda each: each.name)
+        if path.name.endswith(".toml")
+    }

@@ -1,0 +1,95 @@
+"""Signs, arranged so that an error is compared with all of them in one pass."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import re2
+
+from router.classify.family import Diagnosis, Signs
+from router.classify.signals import Signals, key
+
+Value = TypeVar("Value")
+
+_PATTERN_MEMORY = 64 * 1024 * 1024  # a ceiling on RE2's cache of states, which grows as needed
+
+
+class Sign(IntEnum):
+    """The most telling first."""
+
+    CODE = 0
+    TYPE = 1
+    MESSAGE = 2
+    MENTION = 3  # a code or a type that the message names
+    CODE_CLASS = 4
+    STATUS = 5
+    WORDING = 6
+    BROAD = 7
+    HINT = 8
+
+
+class Hit(NamedTuple):
+    sign: Sign
+    seen: str  # the name, the status or the pattern
+    diagnosis: Diagnosis
+
+
+class Patterns(Generic[Value]):
+    """Many RE2 patterns, each standing for a value."""
+
+    def __init__(self, entries: Iterable[tuple[str, Value]]) -> None:
+        options = re2.Options()
+        options.max_mem = _PATTERN_MEMORY
+        self._set: Any = re2.Set.SearchSet(options)
+        self._values: list[Value] = []
+        for pattern, value in entries:
+            self._set.Add(f"(?m){pattern}")
+            self._values.append(value)
+        self._set.Compile()
+
+    def search(self, text: bytes) -> list[Value]:
+        found = self._set.Match(text) if self._values and text else None
+        return [self._values[index] for index in sorted(found or ())]
+
+
+class Index:
+    def __init__(self, entries: Sequence[tuple[Diagnosis, Signs]]) -> None:
+        self._names: dict[str, list[Diagnosis]] = defaultdict(list)
+        self._broad: dict[str, list[Diagnosis]] = defaultdict(list)
+        self._statuses: dict[str, list[Diagnosis]] = defaultdict(list)
+        worded: list[Hit] = []
+        classes: list[Hit] = []
+        for diagnosis, signs in entries:
+            # SDKs often name an exception after its code, so the two are looked up together.
+            for table, names in (
+                (self._names, [*signs.codes, *signs.types]),
+                (self._broad, signs.broad),
+                (self._statuses, [str(status) for status in signs.statuses]),
+            ):
+                for name in names:
+                    table[key(name)].append(diagnosis)
+            classes += [Hit(Sign.CODE_CLASS, each, diagnosis) for each in signs.code_classes]
+            for sign, patterns in (
+                (Sign.MESSAGE, signs.messages),
+                (Sign.WORDING, signs.wording),
+                (Sign.HINT, signs.hints),
+            ):
+                worded += [Hit(sign, each, diagnosis) for each in patterns]
+        self._worded = Patterns((hit.seen, hit) for hit in worded)
+        self._classes = Patterns((f"^(?:{hit.seen})$", hit) for hit in classes)
+
+    def hits(self, signals: Signals) -> Iterator[Hit]:
+        stated = [*signals.codes, *signals.types]
+        for sign, table, names in (
+            (Sign.CODE, self._names, signals.codes),
+            (Sign.TYPE, self._names, signals.types),
+            (Sign.MENTION, self._names, signals.mentions),
+            (Sign.STATUS, self._statuses, [str(signals.status)]),
+            (Sign.BROAD, self._broad, stated),
+        ):
+            for name in dict.fromkeys(names):
+                for diagnosis in table.get(name, ()):
+                    yield Hit(sign, name, diagnosis)
+        yield from self._classes.search("\n".join(stated).encode("utf-8", "replace"))
+        yield from self._worded.search(signals.wording)

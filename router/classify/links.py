@@ -1,0 +1,60 @@
+"""An error's chain of causes, with those that only its message or its stack trace names."""
+
+from typing import NamedTuple
+
+from router.formats import traces
+from router.formats.values import fold
+from router.text import encodable
+from schemas.event import Error
+
+# Where libraries keep a code, besides `code`.
+_OTHER_CODES = frozenset(
+    ("codename", "declinecode", "errno", "errornumber", "number", "pgcode", "reason", "sqlstate")
+)
+
+
+class Link(NamedTuple):
+    type: str | None
+    message: str
+    codes: tuple[str, ...] = ()
+    status: int | None = None
+
+
+def of(error: Error) -> tuple[Link, ...]:
+    """The outermost first and the root cause last."""
+    given = error.chain()
+    links = [_stated(each) for each in given]
+    for depth, each in enumerate(given):
+        told = max((traces.parse(text or "") for text in (each.message, each.stack)), key=_detail)
+        if not told:
+            continue
+        link, first = links[depth], told[0]
+        if link.type and first.type and _short(link.type) != _short(first.type):
+            told = [traces.Raised(None, ""), *told]  # it tells of a cause, not of this error
+        else:
+            message = next(iter(traces.parse(link.message)), first).message
+            codes = (*link.codes, first.code) if first.code else link.codes
+            links[depth] = Link(link.type or first.type, message, codes, link.status)
+        links += [
+            Link(raised.type, raised.message, (raised.code,) if raised.code else ())
+            for raised in told[len(links) - depth :]
+        ]
+    return tuple(links)
+
+
+def _stated(error: Error) -> Link:
+    others = [
+        encodable(str(value))
+        for name, value in (error.model_extra or {}).items()
+        if fold(name) in _OTHER_CODES and isinstance(value, str | int)
+    ]
+    codes = (error.code, *others) if error.code else others
+    return Link(error.type, error.message or "", tuple(c[:200] for c in codes), error.status)
+
+
+def _detail(chain: list[traces.Raised]) -> tuple[int, int]:
+    return sum(each.type is not None for each in chain), len(chain)
+
+
+def _short(kind: str) -> str:
+    return kind.rpartition(".")[2]

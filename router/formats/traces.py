@@ -1,0 +1,137 @@
+"""The exceptions that a stack trace, a `str(exc)` or a `repr(exc)` names. Nothing is evaluated.
+
+Every pattern is tried once a line and is bounded, so the time taken is linear in the text.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+# Past this many, the wrappers in the middle of a chain are left out.
+MAX_CHAIN = 16
+
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
+_NAME = r"[A-Za-z_][\w$]{0,100}+(?:(?:\.|::|\\)[A-Za-z_<][\w$<>]{0,100}+){0,15}+"
+# "KeyError: 'x'", "SqlException (0x80131904): ...", "Error [ERR_X]: ...", "KeyError('x')".
+_HEADING = re.compile(
+    rf"({_NAME})(?: \((?:0x\w{{1,16}}|\d{{1,6}})\))?(?: \[(\w{{1,60}})\])?(?::\s+|:?$|(?=\())"
+)
+_SOUNDS_LIKE_A_TYPE = re.compile(
+    r"(?:Error|Exception|Timeout|Failure|Fault|Violation|Throwable)$|(?:\.|::)_?[A-Z][a-z][\w$]*$"
+)
+_RUBY = re.compile(rf"\S{{1,300}}:\d+:in [`'][^']{{0,200}}': (.*) \(({_NAME})\)$")
+_PREAMBLE = re.compile(r'Exception in thread "[^"]{0,200}" |Unhandled [eE]xception[.:] |Uncaught ')
+
+_PYTHON_START = "Traceback (most recent call last):"
+_PYTHON_JOINS = (
+    "The above exception was the direct cause of the following exception:",
+    "During handling of the above exception, another exception occurred:",
+)
+_GROUP_MARGIN = re.compile(r" {2,40}[|+] ?")
+_GROUP_DIVIDER = re.compile(r" {2,40}\+-[-+ \d]*$")
+_CAUSE = re.compile(r"Caused by: |\s{0,40}(?:\[cause\]: \[?|---> (?:\(Inner Exception #\d+\) )?)")
+_INLINE_CAUSE = re.compile(r" (?=---> )")
+_FRAME = re.compile(r'\s+(?:at |from |File "|\.\.\. \d+ |--- End of )|goroutine \d+ \[|#\d+ ')
+_NODE_CODE = re.compile(r"\s+code: '(\w{1,60})',?$")
+
+
+class Raised(NamedTuple):
+    type: str | None
+    message: str
+    code: str | None = None
+
+
+def parse(text: str) -> list[Raised]:
+    """The outermost first and the root cause last. Plain prose gives one entry, with no type."""
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    text = text.strip()
+    if _PYTHON_START in text:
+        chain = _python(text.splitlines())
+    elif "\n" in text or " ---> " in text:
+        chain = _outermost_first(_INLINE_CAUSE.sub("\n", text).splitlines())
+    else:
+        chain = [_raised([text])] if text else []
+    if len(chain) > MAX_CHAIN:
+        del chain[MAX_CHAIN // 2 : -MAX_CHAIN // 2]
+    # "ExecutionException: java.net.ConnectException: refused" names its cause in its message.
+    while chain and chain[-1].type and len(chain) < MAX_CHAIN:
+        inner = _raised([chain[-1].message])
+        if inner.type is None or "." not in inner.type or inner.type == chain[-1].type:
+            break
+        chain.append(inner)
+    return chain
+
+
+def as_error(text: str) -> dict[str, Any]:
+    """The chain as an event's `error`. Empty if the text is."""
+    error: dict[str, Any] = {}
+    for raised in reversed(parse(text)):
+        members = raised._asdict() | {"cause": error}
+        error = {name: value for name, value in members.items() if value}
+    return error
+
+
+def _raised(lines: list[str], *, surely: bool = False) -> Raised:
+    """`surely`: its place in a trace says that the first line starts with a type."""
+    first = lines[0].strip()
+    if preamble := _PREAMBLE.match(first):
+        first = first[preamble.end() :]
+    if ruby := _RUBY.match(first[:2000]):
+        return Raised(ruby[2], ruby[1])
+    heading = _HEADING.match(first)
+    if heading and (surely or _SOUNDS_LIKE_A_TYPE.search(heading[1])):
+        message = "\n".join([_unquoted(first[heading.end() :]), *lines[1:]])
+        return Raised(heading[1], message.strip(), heading[2])
+    return Raised(None, "\n".join([first, *lines[1:]]).strip())
+
+
+def _unquoted(message: str) -> str:
+    """The text in a repr's `('...')`."""
+    if message == "()":
+        return ""
+    quote = message[1:2]
+    lone = message[:1] == "(" and quote in "'\"" and message.endswith(quote + ")")
+    return message[2:-2] if lone and quote not in message[2:-2] else message
+
+
+def _python(lines: list[str]) -> list[Raised]:
+    """Python prints the root cause first, and each exception below its frames."""
+    blocks: list[list[str]] = [[]]
+    members: list[list[str]] = []  # of an exception group, which are printed after it
+    current, in_frames = blocks[0], False
+    for line in lines:
+        if _GROUP_DIVIDER.match(line):
+            members.append(current := [])
+            in_frames = True
+            continue
+        if margin := _GROUP_MARGIN.match(line):
+            line = line[margin.end() :]
+        if line.rstrip().endswith(_PYTHON_START):
+            current.clear()  # what came before was a log's own words
+            in_frames = True
+        elif line.strip() in _PYTHON_JOINS:
+            blocks.append(current := [])
+            in_frames = True
+        elif not in_frames or _HEADING.match(line):
+            current.append(line)
+            in_frames = False
+    return [_raised(block, surely=True) for block in [*reversed(blocks), *members] if block]
+
+
+def _outermost_first(lines: list[str]) -> list[Raised]:
+    """The JVM, .NET, Node, Go and Ruby print each exception above its frames."""
+    blocks: list[list[str]] = [[]]
+    codes: dict[int, str] = {}
+    in_frames = False
+    for line in lines:
+        if cause := _CAUSE.match(line):
+            blocks.append([line[cause.end() :]])
+            in_frames = False
+        elif _FRAME.match(line):
+            in_frames = True
+        elif code := _NODE_CODE.match(line):
+            codes[len(blocks) - 1] = code[1]
+        elif not in_frames:
+            blocks[-1].append(line)
+    chain = [(index, _raised(block)) for index, block in enumerate(blocks) if block]
+    return [each._replace(code=each.code or codes.get(index)) for index, each in chain]

@@ -1,0 +1,77 @@
+"""The knowledge's data files are sound, and each gives the right verdict on its examples."""
+
+import json
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pytest
+import re2
+
+from router.classify import family, links
+from router.classify.knowledge import built_in, recognise
+from router.classify.signals import key
+from schemas.event import Error
+
+FAMILIES = family.built_in()
+EXAMPLES = sorted(Path(__file__).parent.glob("examples/*.jsonl"))
+
+
+def meanings(sections):
+    """For each name and status, the diagnoses that it is listed under."""
+    found = defaultdict(set)
+    for section in sections:
+        for diagnosis, signs in section.items():
+            for name in (*signs.codes, *signs.types, *signs.broad):
+                found[key(name)].add(diagnosis)
+            for status in signs.statuses:
+                found[status].add(diagnosis)
+    return found
+
+
+def ambiguous(sections):
+    return {name: each for name, each in meanings(sections).items() if len(each) > 1}
+
+
+def test_diagnoses_have_one_definition_and_refine_known_ones():
+    diagnoses = [each for one in FAMILIES.values() for each in one.diagnosis]
+    names = Counter(each.name for each in diagnoses)
+    assert [name for name, count in names.items() if count > 1] == []
+    assert {name for each in diagnoses for name in each.refines} <= set(names)
+
+
+def test_a_name_that_counts_anywhere_has_one_meaning():
+    assert ambiguous(each.anywhere for each in FAMILIES.values()) == {}
+
+
+def test_no_short_number_counts_anywhere():
+    names = meanings(each.anywhere for each in FAMILIES.values())
+    assert [n for n in names if isinstance(n, str) and n.lstrip("-").isdigit() and len(n) < 5] == []
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_family_is_well_formed(name):
+    written = FAMILIES[name]
+    assert {*written.anywhere, *written.marked} <= set(built_in().diagnoses)
+    assert ambiguous([written.marked]) == {}
+    assert bool(written.marks) == bool(written.marked or written.code_patterns)
+    assert [each for each in written.code_patterns if re2.compile(each).groups != 1] == []
+
+    patterns = [*written.marks, *written.code_patterns]
+    for signs in (*written.anywhere.values(), *written.marked.values()):
+        patterns += [*signs.messages, *signs.code_classes, *signs.wording, *signs.hints]
+    # Text is matched in lower case, so a capital letter outside an escape would never match.
+    assert [each for each in patterns if re2.search(r"(^|[^\\])[A-Z]", each)] == []
+    assert [each for each in patterns if re2.search(each, "")] == []
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_a_familys_examples_get_their_verdicts(path):
+    wrong = []
+    for line in path.read_text(encoding="utf-8").splitlines():
+        example = json.loads(line)
+        finding = recognise(links.of(Error.model_validate(example["error"])))
+        got = {"class": finding.diagnosis.class_.value if finding else "unknown"}
+        got["maybe_applied"] = finding.maybe_applied if finding else True
+        if any(example.get(name) not in (None, value) for name, value in got.items()):
+            wrong.append(f"{line}\n  got {got} by {finding and finding.match[:4]}")
+    assert not wrong, "\n".join(wrong)
