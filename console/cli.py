@@ -2,7 +2,7 @@
 
 import click
 
-from console.commands import demo, emit, route, serve, tail
+from console.commands import check, demo, emit, route, serve, tail, test
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -11,5 +11,8 @@ def main() -> None:
     """Routes workflow failures: retries what is safe, and gives the rest an owner."""
 
 
-for command in (serve.run, serve.dev, demo.demo, route.route, emit.emit, tail.tail):
+for command in (
+    *(serve.run, serve.dev, demo.demo, emit.emit, tail.tail),
+    *(route.route, check.check, test.run_examples),
+):
     main.add_command(command)

@@ -9,20 +9,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from router.cases.preview import unreadable
 from router.formats import exact_json
 from router.records import Record
 from router.text import brief, printable
 from schemas import headers
-from schemas.vocabulary import Class, Route
+from schemas.vocabulary import Route
 
 
 def say(message: str) -> None:
     """Progress goes to standard error, leaving standard output for results."""
     click.echo(message, err=True)
-
-
-def unreadable(reason: str) -> dict[str, Any]:
-    return {"route": Route.DEAD_LETTER.value, "class": Class.UNREADABLE.value, "reason": reason}
 
 
 def members(record: Record) -> dict[str, Any]:

@@ -1,14 +1,15 @@
 """Settings as flags and `EXR_` variables, and the policy file that they name."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 from pydantic import ValidationError
 
+from consumers import policy_file
 from consumers.settings import Settings
-from router.policy.load import MAX_POLICY_BYTES, PolicyError, load_policy
+from router.policy.document import PolicyError
+from router.policy.load import load_policy
 from router.policy.policy import Policy
 from schemas.policy import Source
 
@@ -54,14 +55,15 @@ def read_policy(settings: Settings) -> Policy:
     if not settings.policy:
         return Policy()
     try:
-        with Path(settings.policy).open("rb") as file:
-            return load_policy(file.read(MAX_POLICY_BYTES + 1), settings.policy)
-    except OSError as error:
-        raise click.ClickException(
-            f"cannot read the policy {settings.policy}: {error.strerror}"
-        ) from None
+        return load_policy(policy_file.read(settings.policy), settings.policy)
     except PolicyError as error:
-        raise click.ClickException(f"the policy has mistakes\n{error}") from None
+        raise click.ClickException(f"the policy cannot be used\n{error}") from None
+
+
+def policy_name(argument: str | None, settings: Settings) -> str:
+    if name := argument or settings.policy:
+        return name
+    raise click.UsageError("name the policy: as FILE, with --policy, or in EXR_POLICY")
 
 
 topic_option = click.option("--topic", help="The source topic. Default: the policy's first.")

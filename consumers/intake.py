@@ -14,7 +14,7 @@ from consumers.kafka.calls import BrokerError
 from consumers.kafka.cluster import Cluster, Topics, open_cluster
 from consumers.kafka.reader import Place, open_reader
 from consumers.kafka.source import OutOfRangeError, Source, open_source
-from router.formats.decode import Decoded, Unreadable, decode
+from router.formats.decode import Decoded, Unreadable, decode, size
 from router.records import Record
 from store import outbox, positions
 from store.intake import take_in
@@ -32,6 +32,7 @@ class Intake:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._topics = Topics({}, {})
+        self._sources = dict(context.topology.sources)
         self._stored: dict[Place, int] = {}
         self._mirrored: dict[Place, int] = {}
 
@@ -92,7 +93,7 @@ class Intake:
             await self._move_into_range(source, error)
             return
         moved = {place: at for place, at in reached.items() if at != self._stored.get(place, 0)}
-        for batch in up_to(_BATCH_BYTES, records, lambda record: len(record.value or b"")):
+        for batch in up_to(_BATCH_BYTES, records, size):
             await isolating(batch, self._take_records, self._set_aside)
         if moved and moved != _past(records):
             # Transaction markers lie past the last record.
@@ -105,13 +106,14 @@ class Intake:
         return self._context.caught_up_at is not None and not self._context.input_is_current
 
     async def _take_records(self, records: Sequence[Record]) -> None:
-        sources = self._context.topology.sources
+        # A reload may have dropped a source whose records are already in hand.
+        sources = self._sources | self._context.topology.sources
 
         def decode_all(now: int) -> list[Decoded]:
             return [
                 decoded
                 for record in records
-                for decoded in decode(record, now=now, workflow=sources[record.topic].workflow)
+                for decoded in decode(record, now=now, source=sources[record.topic])
             ]
 
         await self._take(_past(records), decode_all)
@@ -138,7 +140,9 @@ class Intake:
         context.committed(tally)
 
     async def _look_up(self, cluster: Cluster) -> Topics:
-        return await cluster.ensure(dict.fromkeys(self._context.topology.sources, topology.SOURCE))
+        sources = self._context.topology.sources
+        self._sources |= sources
+        return await cluster.ensure(dict.fromkeys(sources, topology.SOURCE))
 
     def _problem(self) -> str:
         return "; ".join(f"source {name}: {why}" for name, why in self._topics.unusable.items())
@@ -155,7 +159,7 @@ class Intake:
             if known_ids:
                 log.error("source_recreated", topic=name, action="reading it from its start")
                 context.metrics.input_gaps.inc()
-            elif context.topology.sources[name].start == "latest":
+            elif self._sources[name].start == "latest":
                 async with open_reader(context.settings.connection) as reader:
                     starts = {
                         place: end for place, (_, end) in (await reader.bounds(starts)).items()

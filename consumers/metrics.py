@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from prometheus_client import CollectorRegistry, Counter, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -36,6 +36,13 @@ class Metrics(Collector):
         self.internal_errors = self._counter(
             "internal_errors", "Records and timers set aside because the router failed on them."
         )
+        self.policy_reload_successful = self._setting(
+            "policy_reload_successful", "0 while the policy file has mistakes and is not in force."
+        )
+        self._policy_loaded_at = self._setting(
+            "policy_loaded_timestamp_seconds", "When the policy in force was read."
+        )
+        self._policy = self._setting("policy_info", "The policy in force.", "version")
         for result in Result:
             self.events.labels(result.value)
         for route in topics.OUTPUTS:
@@ -45,6 +52,12 @@ class Metrics(Collector):
         for result, count in tally.results.items():
             self.events.labels(result.value).inc(count)
         self.deadlines_missed.inc(tally.entries["overdue"])
+
+    def policy_loaded(self, version: str) -> None:
+        self.policy_reload_successful.set(1)
+        self._policy_loaded_at.set_to_current_time()
+        self._policy.clear()
+        self._policy.labels(version).set(1)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         """The gauges, read at each scrape. Those from the store are left out while it is down."""
@@ -64,6 +77,9 @@ class Metrics(Collector):
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(_PREFIX + name, meaning, labels, registry=self.registry)
+
+    def _setting(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(_PREFIX + name, meaning, labels, registry=self.registry)
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:

@@ -13,6 +13,7 @@ from consumers.intake import Intake
 from consumers.kafka.calls import BrokerError
 from consumers.metrics import Metrics
 from consumers.publisher import Publisher
+from consumers.reloader import Reloader
 from consumers.settings import Settings
 from consumers.timers import Timers
 from consumers.topology import Topology, TopologyError
@@ -37,12 +38,16 @@ class Service:
     def __init__(self, settings: Settings, policy: Policy) -> None:
         self._settings, self._policy = settings, policy
         self._database: Database | None = None
-        self._stop = asyncio.Event()
+        self._stop, self._reload = asyncio.Event(), asyncio.Event()
         self.health = Health()
         self.metrics = Metrics(self.health, self._census)
+        self.metrics.policy_loaded(policy.version)
 
     def stop(self) -> None:
         self._stop.set()
+
+    def reload(self) -> None:
+        self._reload.set()
 
     async def run(self) -> None:
         """Returns once `stop` has been called and the work in hand is done."""
@@ -86,7 +91,7 @@ class Service:
 
         feeding = [start(Part.INTAKE, Intake(context).run), start(Part.TIMERS, Timers(context).run)]
         publishing = start(Part.PUBLISHER, publisher.run)
-        loops = [*feeding, publishing]
+        loops = [*feeding, publishing, asyncio.create_task(Reloader(context, self._reload).run())]
         try:
             while not await self._stopped_within(0.5):
                 for loop in loops:

@@ -22,6 +22,7 @@ class Topology:
         self.state = settings.topic(topics.STATE)
         self.outputs = {settings.topic(name) for name in policy.output_topics()}
         self.sources: dict[str, Source] = {}
+        # The policy has been checked for these by itself. A prefix can make two names one.
         if self.state in self.outputs:
             raise TopologyError(f"{self.state} is the router's own, and cannot be a retry topic")
         for source in policy.sources:

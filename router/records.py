@@ -31,7 +31,7 @@ class Outgoing:
     route: str
     topic: str  # before the topic prefix is applied
     key: bytes | None
-    value: bytes
+    value: bytes | None
     headers: Headers
     # Set on a retry, which is worth sending only while its case still awaits this attempt.
     attempt: int | None = None

@@ -1,16 +1,39 @@
 """The policy file. Unknown keys are errors; a setting left out is inherited."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from schemas import topics
 from schemas.durations import Duration
 from schemas.limits import MAX_ATTEMPT, MAX_LABEL, MAX_TEXT
-from schemas.vocabulary import Class, Route, Severity
+from schemas.vocabulary import Class, Format, Route, Severity
 
 Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_LABEL, pattern=r"^[^\x00]*$")]
 Topic = Annotated[str, StringConstraints(pattern=topics.NAME_PATTERN)]
+
+
+FORMAT_ALIASES = {
+    "airflow": Format.OPENLINEAGE,
+    "connect": Format.KAFKA_CONNECT,
+    "lambda": Format.LAMBDA_DESTINATION,
+    "streams": Format.KAFKA_STREAMS,
+}
+_Format = Annotated[
+    Format,
+    BeforeValidator(
+        lambda name: FORMAT_ALIASES.get(name, name) if isinstance(name, str) else name,
+        json_schema_input_type=Format | Literal[tuple(FORMAT_ALIASES)],
+    ),
+]
 
 
 class _Section(BaseModel):
@@ -40,6 +63,8 @@ class Retry(_Section):
     max_age: Duration | None = None
     jitter: float | None = Field(default=None, ge=0, le=1)
     topic: Topic | None = None
+    send: Literal["packet", "original"] | None = None
+    all_consumers_idempotent: bool | None = None
 
 
 class Outcomes(_Section):
@@ -49,6 +74,7 @@ class Outcomes(_Section):
 
 class Step(_Section):
     idempotent: bool | None = None
+    all_consumers_idempotent: bool | None = None  # the same as under `retry`
     dependency: Name | None = None
     retry: Retry = Retry()
     outcomes: Outcomes = Outcomes()
@@ -60,8 +86,18 @@ class Workflow(Step):
 
 class Source(_Section):
     topic: Topic
+    format: _Format = Format.AUTO
     workflow: Name | None = None
+    class_: Class | None = Field(default=None, alias="class")
     start: Literal["earliest", "latest"] = "earliest"
+
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if self.class_ is Class.UNREADABLE:
+            raise ValueError("class unreadable is only for records that are not events")
+        if self.class_ and not self.format.is_dead_letters:
+            raise ValueError("`class` is for dead letters with no error; add `format: plain`")
+        return self
 
 
 class Then(_Section):
@@ -95,3 +131,29 @@ class PolicyFile(_Section):
     sources: list[Source] = Field(default=[Source(topic=topics.FAILURES)], min_length=1)
     workflows: dict[Name, Workflow] = {}
     rules: list[Rule] = []
+
+    def retry_sections(self) -> Iterator[tuple[tuple[str | int, ...], Retry]]:
+        """Each `retry`, with the keys that lead to it."""
+        yield ("defaults", "retry"), self.defaults.retry
+        for name, workflow in self.workflows.items():
+            yield ("workflows", name, "retry"), workflow.retry
+            for step, settings in workflow.steps.items():
+                yield ("workflows", name, "steps", step, "retry"), settings.retry
+        for index, rule in enumerate(self.rules):
+            yield ("rules", index, "then", "retry"), rule.then.retry
+
+
+class Example(_Section):
+    name: Name
+    topic: Topic | None = None
+    event: Any = None
+    key: Any = None
+    headers: Any = None
+    now: Any = None
+    expect: dict[str, Any] = Field(min_length=1)
+
+
+class ExamplesFile(_Section):
+    """The file of examples that is kept beside a policy."""
+
+    examples: list[Example] = Field(min_length=1)

@@ -89,6 +89,36 @@ class Action(StrEnum):
     REOPEN = "reopen"
 
 
+class Format(StrEnum):
+    """What a source topic holds."""
+
+    AUTO = "auto"
+    NATIVE = "native"
+    CLOUDEVENTS = "cloudevents"
+    STEP_FUNCTIONS = "step-functions"
+    LAMBDA_DESTINATION = "lambda-destination"
+    TEMPORAL = "temporal"
+    ZEEBE = "zeebe"
+    N8N = "n8n"
+    CELERY = "celery"
+    OPENLINEAGE = "openlineage"
+
+    SPRING = "spring"
+    KAFKA_CONNECT = "kafka-connect"
+    KAFKA_STREAMS = "kafka-streams"
+    SMALLRYE = "smallrye"
+    PLAIN = "plain"
+
+    @property
+    def is_dead_letters(self) -> bool:
+        return self in _DEAD_LETTER_FORMATS
+
+
+_DEAD_LETTER_FORMATS = frozenset(
+    (Format.SPRING, Format.KAFKA_CONNECT, Format.KAFKA_STREAMS, Format.SMALLRYE, Format.PLAIN)
+)
+
+
 class Result(StrEnum):
     """What became of one input event. Every event has exactly one."""
 

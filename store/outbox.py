@@ -46,7 +46,7 @@ class Park(NamedTuple):
 class Claimed(NamedTuple):
     row: Waiting
     key: bytes | None
-    value: bytes
+    value: bytes | None
     headers: Headers
 
 

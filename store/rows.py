@@ -13,7 +13,17 @@ from schemas.vocabulary import Class, Route, Severity, State
 from store.bulk import Values
 
 # A case's columns, by how often they change: never, with a routed failure, and with any input.
-FIXED = ["id", "item_key", "previous_id", "opened_at", "workflow", "step", "item_id"]
+FIXED = [
+    "id",
+    "item_key",
+    "previous_id",
+    "opened_at",
+    "workflow",
+    "step",
+    "item_id",
+    "origin",
+    "original",
+]
 BODY = ["verdict", "details", "payload"]
 PROGRESS = [name for name in CASE_FIELDS if name not in FIXED and name not in BODY]
 ENTRY = ["summary", *(name for name in Entry._fields if name != "summary")]
@@ -64,7 +74,7 @@ def of_outgoing(record: Outgoing, now: int) -> Values:
             for name, value in record.headers
         ]
     )
-    size = len(record.key or b"") + len(record.value) + len(headers)
+    size = len(record.key or b"") + len(record.value or b"") + len(headers)
     return *_start_of_outgoing(record), headers, size, now
 
 

@@ -8,7 +8,8 @@ import click
 from console import display, options
 from consumers import logs
 from consumers.settings import Settings
-from router.formats import files
+from router.formats import files, written_records
+from router.formats.written_records import Written
 
 
 @click.command()
@@ -27,7 +28,9 @@ def emit(file: BinaryIO, topic: str | None, **given: Any) -> None:
     )
     records = list(files.split(file.read()))
     logs.configure("error")
-    refused = asyncio.run(_send(settings, name, [value for _, value in records]))
+    refused = asyncio.run(
+        _send(settings, name, [written_records.of_line(text) for _, text in records])
+    )
     for index, reason in refused.items():
         display.say(f"{file.name}:{records[index][0]}: not sent: {reason}")
     click.echo(f"Sent {len(records) - len(refused)} of {len(records)} records to {name}.")
@@ -35,7 +38,7 @@ def emit(file: BinaryIO, topic: str | None, **given: Any) -> None:
         raise SystemExit(1)
 
 
-async def _send(settings: Settings, topic: str, values: list[bytes]) -> dict[int, str]:
+async def _send(settings: Settings, topic: str, records: list[Written]) -> dict[int, str]:
     from consumers import topology
     from consumers.kafka.calls import BrokerError
     from consumers.kafka.cluster import open_cluster
@@ -47,6 +50,6 @@ async def _send(settings: Settings, topic: str, values: list[bytes]) -> dict[int
         ) as cluster:
             if why := (await cluster.ensure({topic: topology.SOURCE})).unusable.get(topic):
                 raise click.ClickException(f"{topic}: {why}")
-        return await send_all(settings.connection, topic, values)
+        return await send_all(settings.connection, topic, records)
     except BrokerError as error:
         raise click.ClickException(f"{error} (check EXR_BOOTSTRAP_SERVERS)") from None

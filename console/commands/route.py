@@ -1,27 +1,31 @@
 """`route`: where events would go, with no broker and no store."""
 
 import time
-from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import click
 
 from console import display, options
+from router.cases import reasoning
 from router.cases.preview import preview
-from router.formats import exact_json, files, values
-from router.formats.decode import Report, Unreadable, decode
-from router.policy.policy import Policy
+from router.formats import exact_json, files, values, written_records
+from router.formats.decode import Report, decode
 from router.records import Record
-from router.text import brief
+from router.text import brief, printable
 
 
 @click.command()
 @click.argument("file", type=click.File("rb"))
 @click.option("--json", "as_json", is_flag=True, help="One line of JSON for each event.")
+@click.option(
+    "--explain", is_flag=True, help="Show the rules tried, and why a retry is safe or not."
+)
 @click.option("--now", type=values.instant, metavar="TIME", help="Decide as if it were this time.")
 @options.topic_option
 @options.settings_options("policy", "topic_prefix")
-def route(file: BinaryIO, as_json: bool, now: int | None, topic: str | None, **given: Any) -> None:
+def route(
+    file: BinaryIO, as_json: bool, explain: bool, now: int | None, topic: str | None, **given: Any
+) -> None:
     """Show where each event in FILE would go, and why. Needs no broker.
 
     FILE is JSON or JSON Lines; - is standard input. No state is kept, so each event is treated as
@@ -33,31 +37,23 @@ def route(file: BinaryIO, as_json: bool, now: int | None, topic: str | None, **g
     now = now or time.time_ns() // 1_000_000
 
     rows = []
-    for offset, (line, value) in enumerate(files.split(file.read())):
-        record = Record(settings.topic(source.topic), 0, offset, None, value)
-        for answer in _answers(record, source.workflow, policy, now):
+    for offset, (line, text) in enumerate(files.split(file.read())):
+        record = Record(
+            settings.topic(source.topic), 0, offset, None, *written_records.of_line(text)
+        )
+        for decoded in decode(record, now=now, source=source):
+            answer, case = preview(decoded, policy, now)
+            if explain and case and isinstance(decoded, Report):
+                steps = exact_json.dumps(reasoning.explain(decoded, case, policy, now))
+                answer = answer[:-1] + b',"explanation":' + steps + b"}"
             if as_json:
                 click.echo(answer)
+            elif explain:
+                _show_explained(line, exact_json.loads(answer))
             else:
                 rows.append(_row(line, exact_json.loads(answer)))
-    if not as_json:
+    if not as_json and not explain:
         display.show_table(["Line", "Event", "Route", "Why"], rows)
-
-
-def _answers(record: Record, workflow: str | None, policy: Policy, now: int) -> Iterator[bytes]:
-    for decoded in decode(record, now=now, workflow=workflow):
-        if isinstance(decoded, Unreadable):
-            yield exact_json.dumps(display.unreadable(decoded.reason))
-        elif not isinstance(decoded, Report):
-            yield _skipped(decoded.why)
-        elif outgoing := preview(decoded, policy, now):
-            yield outgoing.value
-        else:
-            yield _skipped(f"it reports the outcome {decoded.event.outcome}, not a failure")
-
-
-def _skipped(why: str) -> bytes:
-    return exact_json.dumps({"route": None, "skipped": why})
 
 
 def _row(line: int, answer: dict[str, Any]) -> list[list[str]]:
@@ -68,3 +64,13 @@ def _row(line: int, answer: dict[str, Any]) -> list[list[str]]:
         [answer["route"] or "skipped", display.standing(answer)],
         [brief(each, 600) for each in why],
     ]
+
+
+def _show_explained(line: int, answer: dict[str, Any]) -> None:
+    result = f"{answer['route']} ({display.standing(answer)})" if answer["route"] else "skipped"
+    click.echo(f"Line {line}: {display.subject(answer)} -> {result}")
+    reason = brief(answer.get("reason") or answer["skipped"], 600)
+    for heading, sentences in ({"reason": [reason]} | answer.get("explanation", {})).items():
+        for index, sentence in enumerate(sentences):
+            click.echo(f"  {'' if index else heading:<8}{printable(sentence)}")
+    click.echo()

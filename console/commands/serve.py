@@ -31,7 +31,8 @@ _EXIT_WITHIN = 20
 @click.command()
 @options.settings_options()
 def run(**given: Any) -> None:
-    """Run the service until SIGTERM or Ctrl-C."""
+    """Run the service until SIGTERM or Ctrl-C. SIGHUP reloads the policy."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the service can take it
     settings = options.read_settings(given)
     _serve(settings, options.read_policy(settings))
 
@@ -86,8 +87,15 @@ def _serve(settings: Settings, policy: Policy) -> None:
             last_resort.daemon = True
             last_resort.start()
 
-        for each in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(each, stop)
+        on_terminal = sys.stderr.isatty()
+
+        def hang_up() -> None:
+            """The same signal says that a terminal has been closed."""
+            (stop if on_terminal and not sys.stderr.isatty() else service.reload)()
+
+        handlers = {signal.SIGTERM: stop, signal.SIGINT: stop, signal.SIGHUP: hang_up}
+        for each, handler in handlers.items():
+            asyncio.get_running_loop().add_signal_handler(each, handler)
         try:
             await service.run()
         finally:

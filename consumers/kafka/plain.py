@@ -10,12 +10,15 @@ from consumers.kafka import calls
 from consumers.kafka.cluster import NewTopic, open_cluster
 from consumers.kafka.connection import Connection
 from consumers.kafka.reader import open_reader
+from router.formats.written_records import Written
 from router.records import Record
 
 _WINDOW = 5000
 
 
-async def send_all(connection: Connection, topic: str, values: Sequence[bytes]) -> dict[int, str]:
+async def send_all(
+    connection: Connection, topic: str, records: Sequence[Written]
+) -> dict[int, str]:
     """Sends in order, to one partition. Returns the reason for each index that was refused."""
     producer = AIOKafkaProducer(
         **connection.options(), enable_idempotence=True, max_batch_size=256 * 1024, linger_ms=5
@@ -24,11 +27,11 @@ async def send_all(connection: Connection, topic: str, values: Sequence[bytes]) 
     try:
         async with calls.bounded("connecting"):
             await producer.start()
-        for start in range(0, len(values), _WINDOW):
+        for start in range(0, len(records), _WINDOW):
             async with calls.bounded("sending", 60):
                 deliveries = [
-                    await _enqueue(producer, topic, value)
-                    for value in values[start : start + _WINDOW]
+                    await _enqueue(producer, topic, record)
+                    for record in records[start : start + _WINDOW]
                 ]
                 results = await asyncio.gather(*deliveries, return_exceptions=True)
             for index, result in enumerate(results, start):
@@ -39,10 +42,14 @@ async def send_all(connection: Connection, topic: str, values: Sequence[bytes]) 
     return refused
 
 
-async def _enqueue(producer: AIOKafkaProducer, topic: str, value: bytes) -> asyncio.Future[object]:
+async def _enqueue(
+    producer: AIOKafkaProducer, topic: str, record: Written
+) -> asyncio.Future[object]:
     delivery: asyncio.Future[object]
     try:
-        delivery = await producer.send(topic, value, partition=0)
+        delivery = await producer.send(
+            topic, record.value, record.key, partition=0, headers=list(record.headers)
+        )
     except MessageSizeTooLargeError as error:
         delivery = asyncio.get_running_loop().create_future()
         delivery.set_exception(error)

@@ -32,7 +32,7 @@ class Message(NamedTuple):
     topic: str
     size: int
     key: bytes | None
-    value: bytes
+    value: bytes | None
     headers: Headers
 
 

@@ -15,6 +15,7 @@ class Stop(StrEnum):
     UNSAFE = "unsafe"
     ATTEMPTS_SPENT = "attempts_spent"
     TOO_OLD = "too_old"
+    SHARED_TOPIC = "shared_topic"
     SILENCE = "silence"
     UNMATCHED_FAILURE = "unmatched_failure"
     CONFLICTING_REPORTS = "conflicting_reports"
@@ -62,6 +63,8 @@ class Case:
     payload: bytes | None = None  # JSON
     traceparent: str | None = None
     tracestate: str | None = None
+    original: bytes | None = None  # its first record, as `originals` packs it
+    origin: str | None = None  # the topic that a dead letter was first read from
 
     @property
     def is_open(self) -> bool:

@@ -100,6 +100,8 @@ class Change:
             return Stop.ATTEMPTS_SPENT
         if at > self.case.first_failed_at + budget.max_age:
             return Stop.TOO_OLD
+        if budget.topic == self.case.origin and not budget.all_consumers_idempotent:
+            return Stop.SHARED_TOPIC
         return None
 
     def hand_over(self, stop: Stop | None) -> None:

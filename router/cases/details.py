@@ -5,7 +5,7 @@ import re
 from router.cases.case import Case
 from router.formats import exact_json
 from router.formats.decode import Report
-from router.formats.native import Members
+from router.formats.drafts import Members
 from router.records import Record
 from schemas import headers
 from schemas.event import Event, Facts

@@ -6,6 +6,9 @@ from schemas.vocabulary import Route
 _WHY_STOPPED = {
     Stop.ATTEMPTS_SPENT: "Its retry budget is spent: attempt {attempt} failed, of {limit} allowed.",
     Stop.TOO_OLD: "Its retry budget is spent: the next attempt would fall after max_age.",
+    Stop.SHARED_TOPIC: (
+        "Its retry topic is the one that it came from, so a retry would rerun every consumer group."
+    ),
     Stop.SILENCE: "Attempt {attempt} was sent, and the workflow has not said how it went.",
     Stop.UNMATCHED_FAILURE: (
         "Attempt {attempt} was sent, and the reports since then do not say how it went. "
@@ -40,6 +43,11 @@ def recommendation(case: Case) -> str:
         return _sentences(advice, _HELD)
     if case.stop in (Stop.ATTEMPTS_SPENT, Stop.TOO_OLD):
         return _sentences(advice, "The router will not retry it again by itself.")
+    if case.stop is Stop.SHARED_TOPIC:
+        return (
+            "Give the workflow a retry.topic of its own. Or, if every group that reads this topic "
+            "can take the record twice, set all_consumers_idempotent: true."
+        )
     if case.stop:
         return "Look in the destination and in the worker's logs to see how the last attempt ended."
     return advice

@@ -4,7 +4,7 @@ import math
 
 import orjson
 
-from router.cases import details, identity, packets
+from router.cases import details, identity, originals, packets
 from router.cases.case import Case, Item, Stop
 from router.cases.change import Change
 from router.cases.inputs import Decision, Garbled, Reported
@@ -110,7 +110,7 @@ def _open_case(item: Item, failure: Reported, policy: Policy, now: int) -> Chang
     report, event, members = failure.report, failure.report.event, failure.report.members
     if item.case and failure.echo:
         event, members = details.with_earlier(report, item.case)
-    attempt = report.attempt or 1
+    attempt = max(report.attempt or 1, report.tries)
     verdict = classify(event, members, attempt, policy)
     case = _new_case(item, failure.event_key, event, verdict, policy, now)
     case.attempt = attempt
@@ -120,6 +120,11 @@ def _open_case(item: Item, failure: Reported, policy: Policy, now: int) -> Chang
         case.first_failed_at = min(case.first_failed_at, report.first_failed_at)
     change = Change(case, policy, now, report.original)
     details.keep(case, members, report.record, change.settings.dependency)
+    if item.case and failure.echo and not report.dead_letter:
+        # A worker's report on a retry is not the record that the retry was of.
+        case.original, case.origin = item.case.original, item.case.origin
+    elif report.dead_letter or policy.may_send_original(change.settings):
+        case.original, case.origin = originals.pack(report), report.origin
     _take_in(change, report, verdict)
     return change
 
@@ -129,7 +134,7 @@ def _another_failure(change: Change, failure: Reported) -> Result:
     # An attempt number counted in another of this item's cases says nothing about this one.
     ours = failure.echo in (None, case.id)
     answers = ours and _answers_last_attempt(case, report)
-    attempt = max(case.attempt, report.attempt or 1) if ours else case.attempt
+    attempt = max(case.attempt, report.attempt or 1, report.tries) if ours else case.attempt
     event, members = details.with_earlier(report, case)
     verdict = classify(event, members, attempt, change.policy)
 

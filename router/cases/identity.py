@@ -26,14 +26,24 @@ def event_key(arrival: Report | Unreadable) -> bytes:
     event = arrival.event
     if event.id is None:
         return digest("place", *_place(arrival.record), arrival.index)
-    return digest("event", event.workflow, event.step, event.id, event.outcome, arrival.attempt)
+    return digest(
+        "event",
+        event.workflow,
+        event.step,
+        event.id,
+        event.outcome,
+        arrival.attempt,
+        *_scope(arrival),
+    )
 
 
 def item_key(report: Report) -> bytes:
     event = report.event
-    for kind, name in (("item", event.item_id), ("run", event.run_id), ("event", event.id)):
+    for kind, name in (("item", event.item_id), ("run", event.run_id)):
         if name is not None:
             return digest("item", event.workflow, event.step, kind, name)
+    if event.id is not None:
+        return digest("item", event.workflow, event.step, "event", event.id, *_scope(report))
     return event_key(report)
 
 
@@ -54,6 +64,10 @@ def case_id(item: bytes, first_event: bytes, previous_id: str | None) -> str:
 
 def message_id(case: str, revision: int) -> str:
     return digest("message", case, revision).hex()
+
+
+def _scope(report: Report) -> tuple[str, ...]:
+    return (report.id_scope,) if report.id_scope else ()
 
 
 def _place(record: Record) -> tuple[object, ...]:

@@ -54,7 +54,7 @@ def _not_applied(change: Change, outcome: Reported) -> None:
         return
     case.doubted_at, case.held = None, False
     change.note("outcome", "The workflow confirmed that the action did not apply.")
-    was_only_doubt = case.stop not in (None, Stop.ATTEMPTS_SPENT, Stop.TOO_OLD)
+    was_only_doubt = case.stop not in (None, Stop.ATTEMPTS_SPENT, Stop.TOO_OLD, Stop.SHARED_TOPIC)
     if was_only_doubt and case.verdict.route is Route.RETRY and case.released_at is None:
         change.route()
 

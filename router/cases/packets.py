@@ -1,8 +1,10 @@
 """The records that a case sends."""
 
+from dataclasses import replace
+
 import orjson
 
-from router.cases import actions, explanations, identity
+from router.cases import actions, explanations, identity, originals
 from router.cases.case import Case
 from router.records import Outgoing, Record
 from router.text import encodable
@@ -53,6 +55,16 @@ def packet(case: Case, topic: str, due_at: int) -> Outgoing:
         headers=_headers(case, message_id),
         attempt=case.attempt if case.route is Route.RETRY else None,
     )
+
+
+def as_original(case: Case, retry: Outgoing) -> Outgoing:
+    """The case's first record in place of the packet, if the case has kept it."""
+    if case.original is None:
+        return retry
+    key, value, theirs = originals.unpack(case.original)
+    ours = dict(retry.headers)
+    kept = [(name, content) for name, content in theirs if name not in ours]
+    return replace(retry, key=key, value=value, headers=[*kept, *retry.headers])
 
 
 def dead_letter(case: Case, record: Record) -> Outgoing:

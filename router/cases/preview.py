@@ -1,19 +1,42 @@
-"""What the service would publish for an event that is the first it has heard of its item."""
+"""What the service would make of an event that is the first it has heard of its item."""
+
+from typing import Any, NamedTuple
 
 from router.cases import arrivals, identity
-from router.cases.case import Item
+from router.cases.case import Case, Item
 from router.cases.decide import decide
 from router.cases.inputs import TimerDue
-from router.formats.decode import Report
+from router.formats import exact_json
+from router.formats.decode import Decoded, Report, Unreadable
 from router.policy.policy import Policy
-from router.records import Outgoing
+from schemas.vocabulary import Class, Route
 
 
-def preview(report: Report, policy: Policy, now: int) -> Outgoing | None:
-    """None for an outcome. A retry is shown as it will be once its delay has passed."""
-    item_key, happening = arrivals.address(report, identity.event_key(report), {})
+class Preview(NamedTuple):
+    answer: bytes  # JSON: the packet, or why there is none
+    case: Case | None = None  # as the event leaves it
+
+
+def preview(decoded: Decoded, policy: Policy, now: int) -> Preview:
+    """A retry is shown as it will be once its delay has passed, and always as a packet."""
+    if isinstance(decoded, Unreadable):
+        return Preview(exact_json.dumps(unreadable(decoded.reason)))
+    if not isinstance(decoded, Report):
+        return _skipped(decoded.why)
+
+    item_key, happening = arrivals.address(decoded, identity.event_key(decoded), {})
     decision = decide(Item(item_key), happening, policy, now)
-    case = decision.item.case
-    if not decision.outgoing and case and case.due_at is not None:
-        decision = decide(decision.item, TimerDue(), policy, case.due_at)
-    return next(iter(decision.outgoing), None)
+    if (case := decision.item.case) is None:
+        return _skipped(f"it reports the outcome {decoded.event.outcome}, not a failure")
+    if not decision.outgoing:
+        case.original = None
+        decision = decide(decision.item, TimerDue(), policy, case.due_at or now)
+    return Preview(decision.outgoing[0].value or b"", case)
+
+
+def unreadable(reason: str) -> dict[str, Any]:
+    return {"route": Route.DEAD_LETTER.value, "class": Class.UNREADABLE.value, "reason": reason}
+
+
+def _skipped(why: str) -> Preview:
+    return Preview(exact_json.dumps({"route": None, "skipped": why}))

@@ -43,7 +43,8 @@ def _release(change: Change, due_at: int) -> None:
     case.state, case.due_at = State.AWAITING_OUTCOME, change.now + change.settings.outcome_within
     case.released_at, case.published_at, case.failed_since_release = change.now, None, False
     change.note("retry_released", f"Attempt {case.attempt} was released to {budget.topic}.")
-    change.outgoing.append(packets.packet(case, budget.topic, due_at))
+    retry = packets.packet(case, budget.topic, due_at)
+    change.outgoing.append(packets.as_original(case, retry) if budget.send == "original" else retry)
 
 
 def _stop_waiting(change: Change) -> None:

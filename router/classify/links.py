@@ -19,6 +19,10 @@ class Link(NamedTuple):
     codes: tuple[str, ...] = ()
     status: int | None = None
 
+    def members(self) -> dict[str, str | int | None]:
+        code = self.codes[0] if self.codes else None
+        return {"type": self.type, "message": self.message, "code": code, "status": self.status}
+
 
 def of(error: Error) -> tuple[Link, ...]:
     """The outermost first and the root cause last."""
@@ -29,7 +33,7 @@ def of(error: Error) -> tuple[Link, ...]:
         if not told:
             continue
         link, first = links[depth], told[0]
-        if link.type and first.type and _short(link.type) != _short(first.type):
+        if link.type and first.type and not traces.same_type(link.type, first.type):
             told = [traces.Raised(None, ""), *told]  # it tells of a cause, not of this error
         else:
             message = next(iter(traces.parse(link.message)), first).message
@@ -54,7 +58,3 @@ def _stated(error: Error) -> Link:
 
 def _detail(chain: list[traces.Raised]) -> tuple[int, int]:
     return sum(each.type is not None for each in chain), len(chain)
-
-
-def _short(kind: str) -> str:
-    return kind.rpartition(".")[2]

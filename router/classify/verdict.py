@@ -7,8 +7,9 @@ from router.classify import links, wording
 from router.classify.family import Diagnosis
 from router.classify.fingerprint import fingerprint
 from router.classify.knowledge import Finding, recognise
+from router.classify.links import Link
 from router.policy import templates
-from router.policy.policy import Policy
+from router.policy.policy import Policy, Rule
 from router.text import label
 from schemas.event import Error, Event
 from schemas.policy import Then
@@ -44,14 +45,45 @@ class Verdict(NamedTuple):
     fingerprint: str
 
 
-def classify(event: Event, members: Mapping[str, Any], attempt: int, policy: Policy) -> Verdict:
+class Weighing(NamedTuple):
+    """What a verdict rests on."""
+
+    chain: tuple[Link, ...]
+    finding: Finding | None
+    basis: str  # of the class that it would have with no rules
+    seen: Mapping[str, Any]  # by the rules
+    rule: Rule | None
+    class_: Class
+    maybe_applied: bool
+    why_applied: str
+
+
+def weigh(event: Event, members: Mapping[str, Any], attempt: int, policy: Policy) -> Weighing:
     chain = links.of(event.error) if event.error else ()
     finding = recognise(chain) if chain else None
     class_, basis = _without_rules(event, finding)
 
-    rule = policy.first_match(members, class_, attempt)
+    seen, rule = members, None
+    if policy.rules:
+        seen = {
+            **members,
+            "class": class_,
+            "attempt": attempt,
+            "diagnosis": finding and finding.diagnosis.name,
+            "root_cause": chain[-1].members() if chain else None,
+        }
+        rule = policy.first_match(seen)
     then = rule.then if rule else _NO_RULE
     class_ = then.class_ or class_
+    doubt = _maybe_applied(event, class_, finding, then)
+    return Weighing(chain, finding, basis, seen, rule, class_, *doubt)
+
+
+def classify(event: Event, members: Mapping[str, Any], attempt: int, policy: Policy) -> Verdict:
+    chain, finding, basis, seen, rule, class_, maybe_applied, _ = weigh(
+        event, members, attempt, policy
+    )
+    then = rule.then if rule else _NO_RULE
     basis = rule.name if rule else basis
 
     # Built-in wording would mislead where a rule or the sender has overruled its class.
@@ -68,11 +100,11 @@ def classify(event: Event, members: Mapping[str, Any], attempt: int, policy: Pol
         or _SEVERITIES.get(class_, Severity.MEDIUM),
         owner=then.owner,
         rule=basis,
-        maybe_applied=_maybe_applied(event, class_, finding, then),
-        reason=templates.fill(then.reason, members)
+        maybe_applied=maybe_applied,
+        reason=templates.fill(then.reason, seen)
         if then.reason
         else wording.reason(event, chain, class_, known),
-        recommendation=templates.fill(then.recommendation, members)
+        recommendation=templates.fill(then.recommendation, seen)
         if then.recommendation
         else wording.recommendation(event, class_, known),
         fingerprint=fingerprint(event, chain, basis),
@@ -129,19 +161,28 @@ def _retryable(error: Error | None) -> bool | None:
     return error.retryable if error else None
 
 
-def _maybe_applied(event: Event, class_: Class, finding: Finding | None, then: Then) -> bool:
+def _maybe_applied(
+    event: Event, class_: Class, finding: Finding | None, then: Then
+) -> tuple[bool, str]:
+    """Whether the action may have taken effect, and on what ground."""
     stated = {each.maybe_applied for each in event.error.chain()} if event.error else set()
-    if True in stated or then.maybe_applied:
-        return True
-    if False in stated:
-        return False
+    if True in stated or (False in stated and not then.maybe_applied):
+        return True in stated, "error.maybe_applied says so"
+    if then.maybe_applied:
+        return True, "the rule says so"
     if class_ is Class.UNCERTAIN_OUTCOME:
-        return True
+        return True, "its outcome is uncertain"
     retryable = _retryable(event.error)
     if (event.side_effects or class_ is Class.PARTIAL_EFFECT) and not retryable:
-        return True
+        return True, "it left effects behind"
     if then.maybe_applied is False:
-        return False
+        return False, "the rule says so"
+    if finding and finding.maybe_applied:
+        return True, "this kind of error can come after the action took effect"
     if finding:
-        return finding.maybe_applied
-    return (event.error is not None or class_ is Class.UNKNOWN) and not retryable
+        return False, "this kind of error means that the request was not carried out"
+    if retryable:
+        return False, "error.retryable says that it is safe to repeat"
+    if event.error or class_ is Class.UNKNOWN:
+        return True, "the error is not recognised, so nothing rules it out"
+    return False, "the event reports no error"

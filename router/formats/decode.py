@@ -1,19 +1,31 @@
 """From one record to what it holds: reports, or the reason that there are none."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from router import times
-from router.formats import exact_json, native, values
+from router.formats import (
+    dead_letters,
+    detect,
+    envelopes,
+    exact_json,
+    framing,
+    native,
+    values,
+    wrappers,
+)
+from router.formats.drafts import Draft, Members, Skipped
 from router.records import Record
 from router.text import encodable
-from schemas import headers
+from schemas import headers, topics
 from schemas.event import Event
 from schemas.limits import MAX_EVENT_BYTES
+from schemas.policy import Source
+from schemas.vocabulary import Format
 
-_MAX_ENCODINGS = 4
+_ANY_SOURCE = Source(topic=topics.FAILURES)
 _KINDS = {str: "a string", list: "a list", bool: "true or false", type(None): "null"}
 
 
@@ -22,7 +34,7 @@ class Report:
     """One event, with what its record adds to it."""
 
     event: Event
-    members: native.Members  # the same event as JSON values, for rules and packets
+    members: Members  # the same event as JSON values, for rules and packets
     record: Record
     index: int  # its place among the record's events
     original: bytes
@@ -30,6 +42,10 @@ class Report:
     attempt: int | None  # the highest that the event or its headers state
     case_ids: list[str]  # echoed, in a header or in the event
     first_failed_at: int | None  # echoed in a header
+    tries: int  # see `Draft`
+    id_scope: str | None
+    dead_letter: bool = False
+    origin: str | None = None  # see `DeadLetter`
 
 
 @dataclass(slots=True)
@@ -38,61 +54,80 @@ class Unreadable:
     reason: str
 
 
-@dataclass(slots=True)
-class Skipped:
-    why: str
-
-
 Decoded = Report | Unreadable | Skipped
 
 
-def decode(record: Record, *, now: int, workflow: str | None = None) -> list[Decoded]:
-    """One entry for each event in the record, and at least one. `workflow` is the default."""
+def decode(record: Record, *, now: int, source: Source = _ANY_SOURCE) -> list[Decoded]:
+    """One entry for each event in the record, and at least one."""
     try:
         _check(record)
-        found = list(_unwrap(exact_json.decode_text(record.value or b""), _MAX_ENCODINGS))
+        if letter := dead_letters.read(record, source):
+            members = _clean(letter.draft, source, now)
+            report = _report(letter.draft, members, record, 0, exact_json.dumps(members), now)
+            report.dead_letter, report.origin = True, letter.origin
+            return [report]
+        found = _drafts(record, source.format)
     except ValueError as problem:
         return [Unreadable(record, f"The record cannot be read: {problem}.")]
     if not found:
         return [Skipped("the record holds no event")]
 
     decoded: list[Decoded] = []
-    for index, given in enumerate(found):
+    for index, (given, draft) in enumerate(found):
+        if isinstance(draft, Skipped):
+            decoded.append(draft)
+            continue
         try:
-            if not isinstance(given, dict):
+            if draft is None:
                 kind = _KINDS.get(type(given), "a number")
                 raise native.NotAnEventError(f"it is {kind}, not a JSON object")
-            members = native.clean(given, now=now, workflow=workflow)
+            members = _clean(draft, source, now)
         except native.NotAnEventError as problem:
             subject = "The event" if len(found) == 1 else f"Event {index + 1} of {len(found)}"
+            if source.format not in (Format.AUTO, Format.NATIVE):
+                subject += f" is not in its source's format, {source.format}, and"
             decoded.append(Unreadable(record, f"{subject} cannot be read: {problem}."))
         else:
-            original = record.value if len(found) == 1 and record.value else exact_json.dumps(given)
-            decoded.append(_report(members, record, index, original, now))
+            original = (record.value or b"") if len(found) == 1 else exact_json.dumps(given)
+            decoded.append(_report(draft, members, record, index, original, now))
     return decoded
 
 
+def size(record: Record) -> int:
+    """About how many bytes of events the record holds."""
+    return framing.size(record.value) + sum([len(value or b"") for _, value in record.headers])
+
+
 def _check(record: Record) -> None:
-    size = len(record.value or b"")
-    if size > MAX_EVENT_BYTES:
-        raise ValueError(f"its size of {size:,} bytes is over the limit of {MAX_EVENT_BYTES:,}")
+    length = len(record.value or b"")
+    if length > MAX_EVENT_BYTES:
+        raise ValueError(f"its size of {length:,} bytes is over the limit of {MAX_EVENT_BYTES:,}")
     if any(encodable(name) != name for name, _ in record.headers):
         raise ValueError("one of its header names is not valid UTF-8")
 
 
-def _unwrap(text: str, encodings_left: int) -> Iterator[Any]:
-    """Opens lists of events, and JSON that was encoded more than once."""
-    for value in exact_json.values(text):
-        for item in value if isinstance(value, list) else [value]:
-            inner = [item]
-            if isinstance(item, str) and item.strip() and encodings_left > 1:
-                with suppress(exact_json.JsonError):
-                    inner = list(_unwrap(item, encodings_left - 1))
-            yield from inner
+def _drafts(record: Record, wanted: Format) -> list[tuple[Any, Draft | Skipped | None]]:
+    """Each JSON value in the record, and what it says if it is an object."""
+    if (
+        record.headers
+        and wanted is not Format.NATIVE
+        and (envelope := envelopes.in_headers(record))
+    ):
+        return [(None, detect.read_envelope(envelope, wanted))]
+    text = exact_json.decode_text(framing.unframe(record.value or b""))
+    return [
+        (given, detect.read(given, wanted) if isinstance(given, dict) else None)
+        for value in exact_json.values(text)
+        for given in wrappers.unwrap(value)
+    ]
+
+
+def _clean(draft: Draft, source: Source, now: int) -> Members:
+    return native.clean(draft.members, now=now, workflow=source.workflow or draft.default_workflow)
 
 
 def _report(
-    members: native.Members, record: Record, index: int, original: bytes, now: int
+    draft: Draft, members: Members, record: Record, index: int, original: bytes, now: int
 ) -> Report:
     event = Event.model_validate(members)
     if event.occurred_at:
@@ -114,6 +149,8 @@ def _report(
         attempt=max([*attempts, event.attempt or 0]) or None,
         case_ids=[*case_ids, event.case_id] if event.case_id else case_ids,
         first_failed_at=min(_echoed(record, headers.FIRST_FAILED_AT, values.instant), default=None),
+        tries=max(draft.tries, 1),
+        id_scope=draft.id_scope or None,
     )
 
 

@@ -9,14 +9,13 @@ from enum import StrEnum
 from typing import Any
 
 from router import times
-from router.formats import values
+from router.formats import errors, traces, values
+from router.formats.drafts import Members
 from router.text import encodable
 from schemas.event import Facts
-from schemas.limits import MAX_DEPTH
+from schemas.limits import MAX_DEPTH, MAX_TEXT
 from schemas.packet import Packet
 from schemas.vocabulary import Class, Outcome, Severity
-
-Members = dict[str, Any]
 
 
 class NotAnEventError(ValueError):
@@ -49,6 +48,9 @@ class _Shape:
         spellings = {name: name for name in readers} | dict(aliases or {})
         self._names = {values.fold(spelling): name for spelling, name in spellings.items()}
 
+    def name(self, key: str) -> str | None:
+        return key if key in self._readers else self._names.get(values.fold(key))
+
     def read(self, given: Members, reading: _Reading, path: str = "") -> tuple[Members, Members]:
         """The known members, cleaned, and the unknown ones as given. Blank ones are dropped."""
         known: Members = {}
@@ -56,7 +58,7 @@ class _Shape:
         for key, value in given.items():
             if values.is_blank(value):
                 continue
-            name = key if key in self._readers else self._names.get(values.fold(key))
+            name = self.name(key)
             # Where a member is given twice, the contract's own spelling wins.
             if name is None or (name != key and not values.is_blank(given.get(name))):
                 unknown[encodable(key)] = value
@@ -91,14 +93,23 @@ def _error(value: Any, reading: _Reading, path: str) -> Members:
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
     if isinstance(inner := values.structure(value), dict):
-        error = _ERROR.read_all(inner, reading, path)
+        error = _ERROR.read_all(_with_cause(errors.standard(inner)), reading, path)
         spoiled = not error and any(name.startswith(path) for name in reading.problems)
         encoded = error and isinstance(value, str)
         if (spoiled or encoded) and not error.keys() & {"type", "message", "code"}:
             error["message"] = values.text(value)
         return error
     message = values.text(value)
-    return {"message": message} if message else {}
+    return _ERROR.read_all(_with_cause({"message": value}), reading, path) if message else {}
+
+
+def _with_cause(error: Members) -> Members:
+    """A long trace will lose its middle, which may name the cause. So that is read first."""
+    for key, text in () if error.get("cause") else error.items():
+        long = isinstance(text, str) and len(text) > MAX_TEXT
+        if long and _ERROR.name(key) in ("message", "stack"):
+            error = error | {"cause": error.get("cause") or traces.as_error(text).get("cause")}
+    return error
 
 
 def _evidence(value: Any, reading: _Reading, path: str) -> list[Members]:

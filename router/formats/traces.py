@@ -6,6 +6,9 @@ Every pattern is tried once a line and is bounded, so the time taken is linear i
 import re
 from typing import Any, NamedTuple
 
+from router.text import cut
+from schemas.limits import MAX_TEXT
+
 # Past this many, the wrappers in the middle of a chain are left out.
 MAX_CHAIN = 16
 
@@ -51,8 +54,7 @@ def parse(text: str) -> list[Raised]:
         chain = _outermost_first(_INLINE_CAUSE.sub("\n", text).splitlines())
     else:
         chain = [_raised([text])] if text else []
-    if len(chain) > MAX_CHAIN:
-        del chain[MAX_CHAIN // 2 : -MAX_CHAIN // 2]
+    del chain[MAX_CHAIN // 2 : -MAX_CHAIN // 2]
     # "ExecutionException: java.net.ConnectException: refused" names its cause in its message.
     while chain and chain[-1].type and len(chain) < MAX_CHAIN:
         inner = _raised([chain[-1].message])
@@ -66,9 +68,14 @@ def as_error(text: str) -> dict[str, Any]:
     """The chain as an event's `error`. Empty if the text is."""
     error: dict[str, Any] = {}
     for raised in reversed(parse(text)):
-        members = raised._asdict() | {"cause": error}
+        members = raised._asdict() | {"message": cut(raised.message, MAX_TEXT), "cause": error}
         error = {name: value for name, value in members.items() if value}
     return error
+
+
+def same_type(one: str, other: str) -> bool:
+    """Whether two names are of one type, with or without its module."""
+    return one.rpartition(".")[2] == other.rpartition(".")[2]
 
 
 def _raised(lines: list[str], *, surely: bool = False) -> Raised:
@@ -80,12 +87,12 @@ def _raised(lines: list[str], *, surely: bool = False) -> Raised:
         return Raised(ruby[2], ruby[1])
     heading = _HEADING.match(first)
     if heading and (surely or _SOUNDS_LIKE_A_TYPE.search(heading[1])):
-        message = "\n".join([_unquoted(first[heading.end() :]), *lines[1:]])
+        message = "\n".join([unquoted(first[heading.end() :]), *lines[1:]])
         return Raised(heading[1], message.strip(), heading[2])
     return Raised(None, "\n".join([first, *lines[1:]]).strip())
 
 
-def _unquoted(message: str) -> str:
+def unquoted(message: str) -> str:
     """The text in a repr's `('...')`."""
     if message == "()":
         return ""

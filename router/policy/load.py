@@ -1,94 +1,80 @@
-"""Reading a policy file's bytes. Each mistake is reported with its line."""
+"""Reading a policy file's bytes. Every mistake is reported, each with its line."""
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, get_args
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from pydantic import ValidationError
 
-from router.formats import exact_json
-from router.policy.conditions import MistakeError, Path, suggest
+from router.policy import cautions, templates
+from router.policy.conditions import compile_condition
+from router.policy.document import Document, describe
+from router.policy.mistakes import Mistake, MistakesError
 from router.policy.policy import Policy
 from router.text import digest
+from schemas import topics
 from schemas.policy import PolicyFile
-
-MAX_POLICY_BYTES = 1024 * 1024
-_MAX_VALUES = 200_000  # a few YAML aliases can stand for billions of values
-
-
-class PolicyError(ValueError):
-    """One line for each mistake, as `FILE:LINE: WHAT`."""
 
 
 def load_policy(content: bytes, file_name: str) -> Policy:
-    if len(content) > MAX_POLICY_BYTES:
-        raise PolicyError(f"{file_name}: the file is over the limit of {MAX_POLICY_BYTES:,} bytes")
-    try:
-        text = exact_json.decode_text(content)
-        given = YAML(typ="safe", pure=True).load(text)
-        _check_size(given)
-    except MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise PolicyError(f"{file_name}:{line}: not valid YAML: {error.problem}") from None
-    except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        raise PolicyError(f"{file_name}: the policy cannot be read: {error}") from None
+    """Raises PolicyError."""
+    return _load(Document(content, file_name))
 
+
+def check_policy(content: bytes, file_name: str) -> tuple[Policy, list[str]]:
+    """The policy, and warnings of what is valid but probably not meant. Raises PolicyError."""
+    document = Document(content, file_name)
+    policy = _load(document)
+    return policy, document.locate(cautions.about(policy), "warning: ")
+
+
+def _load(document: Document) -> Policy:
+    # The rules are checked as they were given, so that no other mistake hides one of theirs.
+    mistakes = list(_in_rules(document.value))
     try:
-        written = PolicyFile.model_validate(given)
-        meaning = json.dumps(written.model_dump(), default=str)
-        return Policy(written, version=digest(meaning, size=6).hex())
+        written = PolicyFile.model_validate(document.value)
     except ValidationError as error:
-        mistakes = [_describe(each["loc"], each["type"], each["msg"]) for each in error.errors()]
-    except MistakeError as mistake:
-        mistakes = [mistake]
-    located = YAML(typ="rt").load(text)
-    raise PolicyError("\n".join(_report(each, located, file_name) for each in mistakes))
+        raise document.error([*mistakes, *describe(error, PolicyFile)]) from None
+    if mistakes := [*mistakes, *_in_topics(written)]:
+        raise document.error(mistakes)
+    meaning = json.dumps(written.model_dump(exclude_defaults=True), default=str)
+    return Policy(written, version=digest(meaning, size=6).hex())
 
 
-def _check_size(given: Any) -> None:
-    pending, seen = [given], 0
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict | list):
-            pending.extend(value.values() if isinstance(value, dict) else value)
-            if (seen := seen + len(value)) > _MAX_VALUES:
-                raise ValueError(f"its aliases expand to over {_MAX_VALUES:,} values")
+def _in_rules(given: Any) -> Iterator[Mistake]:
+    rules = given.get("rules") if isinstance(given, dict) else None
+    names: set[str] = set()
+    for index, rule in enumerate(rules if isinstance(rules, list) else ()):
+        if not isinstance(rule, dict):
+            continue
+        path, name, then = ("rules", index), str(rule.get("name", index)), rule.get("then")
+        if name in names:
+            yield Mistake((*path, "name"), f"two rules are named `{name}`; rename one")
+        names.add(name)
+        if isinstance(rule.get("when"), dict):
+            try:
+                compile_condition(rule["when"], (*path, "when"))
+            except MistakesError as error:
+                yield from error.mistakes
+        for key in ("reason", "recommendation") if isinstance(then, dict) else ():
+            yield from templates.mistakes(str(rule["then"].get(key)), (*path, "then", key))
 
 
-def _describe(path: Path, kind: str, message: str) -> MistakeError:
-    if kind == "extra_forbidden":
-        key = str(path[-1])
-        return MistakeError(path, f"unknown key `{key}`; {suggest(key, _keys_at(path[:-1]))}")
-    plain = {
-        "missing": "this key is required",
-        "model_type": "must be a mapping of keys to values",
-        "dict_type": "must be a mapping of keys to values",
-    }
-    if kind == "string_pattern_mismatch" and path[-1] == "topic":
-        return MistakeError(path, "a topic name has up to 249 letters, digits, `.`, `_` and `-`")
-    wording = message.removeprefix("Value error, ").replace("Input should", "must")
-    return MistakeError(path, plain.get(kind, wording))
-
-
-def _keys_at(path: Path) -> list[str]:
-    section: Any = PolicyFile
-    steps: Iterator[str | int] = iter(path)
-    for key in steps:
-        section = section.model_fields[key].annotation
-        if not (isinstance(section, type) and issubclass(section, BaseModel)):
-            section = get_args(section)[-1]
-            next(steps)  # the list's index, or the mapping's name
-    return list(section.keys())
-
-
-def _report(mistake: MistakeError, document: Any, file_name: str) -> str:
-    line = 0
-    with suppress(AttributeError, LookupError, TypeError):
-        for key in mistake.path:
-            line = document.lc.data[key][0]
-            document = document[key]
-    where = ".".join(str(key) for key in mistake.path) or "the policy"
-    return f"{file_name}:{line + 1}: {where}: {mistake}"
+def _in_topics(written: PolicyFile) -> Iterator[Mistake]:
+    outputs = {*topics.OUTPUTS, topics.STATE}
+    for path, retry in written.retry_sections():
+        if retry.topic == topics.STATE:
+            yield Mistake((*path, "topic"), "this topic is the router's own; choose another")
+        outputs.add(retry.topic or topics.STATE)
+    sources: set[str] = set()
+    for index, source in enumerate(written.sources):
+        path = ("sources", index, "topic")
+        if source.topic in outputs:
+            yield Mistake(
+                path,
+                f"topic {source.topic} is both an input and an output, so the router would read "
+                "its own records; change `sources` or `retry.topic`",
+            )
+        if source.topic in sources:
+            yield Mistake(path, f"topic {source.topic} is listed twice; remove one")
+        sources.add(source.topic)

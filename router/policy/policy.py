@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from router.policy import templates
-from router.policy.conditions import Condition, MistakeError, compile_condition
+from router.policy.conditions import Condition, compile_condition
 from schemas import policy as file
 from schemas import topics
 from schemas.durations import HOUR, MINUTE, SECOND
-from schemas.vocabulary import Class, Route
+from schemas.vocabulary import Route
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +20,8 @@ class Budget:
     max_age: int = 24 * HOUR
     jitter: float = 0.5
     topic: str = Route.RETRY.value
+    send: str = "packet"
+    all_consumers_idempotent: bool = False
 
     def overridden_by(self, retry: file.Retry) -> "Budget":
         return replace(self, **retry.model_dump(exclude_none=True))
@@ -41,8 +42,9 @@ class StepSettings:
 
     def overridden_by(self, step: file.Step, *, may_veto: bool = True) -> "StepSettings":
         expected = step.outcomes.expected
+        beside = file.Retry(all_consumers_idempotent=step.all_consumers_idempotent)
         return StepSettings(
-            budget=self.budget.overridden_by(step.retry),
+            budget=self.budget.overridden_by(beside).overridden_by(step.retry),
             idempotent=self.idempotent if step.idempotent is None else step.idempotent,
             vetoed=self.vetoed or (may_veto and step.idempotent is False),
             dependency=step.dependency or self.dependency,
@@ -54,14 +56,13 @@ class StepSettings:
 @dataclass(frozen=True, slots=True)
 class Rule:
     name: str
-    matches: Condition
+    when: Condition
     then: file.Then
 
 
 class Policy:
     def __init__(self, written: file.PolicyFile | None = None, version: str = "built-in") -> None:
-        """Raises MistakeError for what the file's schema cannot catch."""
-        written = written or file.PolicyFile()
+        self.written = written = written or file.PolicyFile()
         self.version = version
         self.sources = written.sources
         self._defaults = StepSettings().overridden_by(written.defaults, may_veto=False)
@@ -71,14 +72,12 @@ class Policy:
             for step, settings in workflow.steps.items():
                 self._steps[name, step] = inherited.overridden_by(settings)
 
-        self._rules: dict[str, Rule] = {}
-        for index, rule in enumerate(written.rules):
-            if rule.name in self._rules:
-                raise MistakeError(("rules", index, "name"), f"two rules are named `{rule.name}`")
-            for key in ("reason", "recommendation"):
-                templates.check(getattr(rule.then, key) or "", ("rules", index, "then", key))
-            matches = compile_condition(rule.when, ("rules", index, "when"))
-            self._rules[rule.name] = Rule(rule.name, matches, rule.then)
+        self.rules = [
+            Rule(rule.name, compile_condition(rule.when, ("rules", index, "when")), rule.then)
+            for index, rule in enumerate(written.rules)
+        ]
+        self._rules = {rule.name: rule for rule in self.rules}
+        self._a_rule_sends_original = any(r.then.retry.send == "original" for r in written.rules)
 
     def step(self, workflow: str, step: str | None) -> StepSettings:
         steps = self._steps
@@ -90,15 +89,13 @@ class Policy:
             return settings.budget.overridden_by(found.then.retry)
         return settings.budget
 
-    def first_match(self, members: Mapping[str, Any], class_: Class, attempt: int) -> Rule | None:
-        """Rules see the class that the failure would have without them, and the attempt counted."""
-        if not self._rules:
-            return None
-        seen = {**members, "class": class_, "attempt": attempt}
-        return next((rule for rule in self._rules.values() if rule.matches(seen)), None)
+    def may_send_original(self, settings: StepSettings) -> bool:
+        return settings.budget.send == "original" or self._a_rule_sends_original
+
+    def first_match(self, seen: Mapping[str, Any]) -> Rule | None:
+        return next((rule for rule in self.rules if rule.when.holds(seen)), None)
 
     def output_topics(self) -> set[str]:
         """Every topic that records may be sent to, before the prefix is applied."""
-        of_steps = {each.budget.topic for each in (self._defaults, *self._steps.values())}
-        of_rules = {topic for rule in self._rules.values() if (topic := rule.then.retry.topic)}
-        return {*topics.OUTPUTS, *of_steps, *of_rules}
+        named = (retry.topic for _, retry in self.written.retry_sections())
+        return {*topics.OUTPUTS, *filter(None, named)}

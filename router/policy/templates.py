@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from router.formats import exact_json
-from router.policy.conditions import Path, check_field, look_up
+from router.policy.conditions import look_up, unknown_field
+from router.policy.mistakes import Mistake, Path
 from router.text import brief
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w.-]*)\}")
 
 
-def check(template: str, path: Path) -> None:
-    for field in _PLACEHOLDER.findall(template):
-        check_field(field, path)
+def mistakes(template: str, path: Path) -> list[Mistake]:
+    return [each for field in _PLACEHOLDER.findall(template) for each in unknown_field(field, path)]
 
 
 def fill(template: str, members: Mapping[str, Any]) -> str:

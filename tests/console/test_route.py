@@ -61,8 +61,8 @@ def test_the_policy_comes_from_a_flag_or_a_variable_and_its_source_can_name_the_
     ("arguments", "message"),
     [
         (["route", "absent.jsonl"], "No such file"),
-        (["route", "-", "--policy", "absent.yaml"], "cannot read the policy absent.yaml"),
-        (["route", "-", "--policy", __file__], "the policy has mistakes"),
+        (["route", "-", "--policy", "absent.yaml"], "absent.yaml: the file cannot be read"),
+        (["route", "-", "--policy", __file__], "the policy cannot be used"),
         (["route", "-", "--now", "soon"], "ISO 8601"),
         (["route", "-", "--topic", "other"], "the policy's sources are workflow-failures"),
         (["run", "--metrics-address", "9464"], "(EXR_METRICS_ADDRESS): must be HOST:PORT"),

@@ -1,6 +1,7 @@
 import pytest
 
-from router.policy.load import PolicyError, load_policy
+from router.policy.document import PolicyError
+from router.policy.load import load_policy
 from tests.support.events import THROTTLED, TIMED_OUT, event, failure, policy
 from tests.support.world import World, first_packet
 
@@ -28,6 +29,7 @@ FACTS = {"payload": {"amount": "500.10", "tags": ["vip"], "rush": True}, "attemp
         ("{run_id: {exists: false}, payload: {exists: true}}", True),
         ("{class: Transient, attempt: {gte: 2}}", True),
         ("{any: [{step: a}, {step: post}], not: {workflow: b}}", True),
+        ("{diagnosis: rate-limited, root_cause.status: 429}", True),
         ("{all: [{step: a}, {step: post}]}", False),
     ],
 )
@@ -159,14 +161,14 @@ def test_the_dependency_is_the_events_else_the_policys_else_the_step():
         ("rules:\n  - name: r\n    then: {}", ":2: rules.0.when: this key is required"),
         (
             "rules:\n  - name: r\n    when: {worklow: w}\n    then: {}",
-            ":3: rules.0.when.worklow: events have no field `worklow`; did you mean `workflow`?",
+            ":3: rules.0.when.worklow: there is no field `worklow`; did you mean `workflow`?",
         ),
         ("rules: [{name: r, when: {step: {greater: 1}}, then: {}}]", "unknown operator `greater`"),
         (
             "rules: [{name: r, when: {step: {matches: '(?=a)'}}, then: {}}]",
             "not a valid RE2 pattern",
         ),
-        ("rules: [{name: r, when: {class: transeint}, then: {}}]", "must be one of transient"),
+        ("rules: [{name: r, when: {class: transeint}, then: {}}]", "did you mean `transient`?"),
         ("rules: [{name: r, when: {}, then: {reason: '{paylod.a}'}}]", "did you mean `payload`?"),
         ('rules: [{name: r, when: {}, then: {reason: "\\ud800"}}]', "rules.0.then.reason"),
         (
@@ -177,9 +179,17 @@ def test_the_dependency_is_the_events_else_the_policys_else_the_step():
             "rules: [{name: r, when: {}, then: {class: unknown, route: retry-with-delay}}]",
             "never retried",
         ),
+        ("sources: [{topic: exception-router-state}]", "both an input and an output"),
+        ("defaults: {retry: {topic: workflow-failures}}", "both an input and an output"),
+        ("sources: [{topic: a}, {topic: a}]", "sources.1.topic: topic a is listed twice"),
+        ("sources: [{topic: a, format: sprng}]", "did you mean `spring`?"),
+        ("sources: [{topic: a, class: transient}]", "add `format: plain`"),
+        ("defaults: {retry: {send: orignal}}", "did you mean `original`?"),
+        ("defaults: {idempotent: perhaps}", "must be true or false"),
+        ("rules: [{name: r, when: {step: {glob: [a, b]}}, then: {}}]", "must be one pattern"),
         ("defaults: {}\ndefaults: {}", ":2: not valid YAML: found duplicate key"),
         ("defaults:\n\tretry: {}", ":2: not valid YAML"),
-        ("- a list", ":1: the policy: must be a mapping"),
+        ("- a list", ":1: the file: must be a mapping"),
         ("a: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("a: &a [*a, *a]", "aliases expand"),
         ("#" * 2_000_000, "over the limit"),

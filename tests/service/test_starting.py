@@ -30,12 +30,10 @@ def test_it_creates_its_topics_with_the_brokers_defaults(rig):
     [
         "sources: [{topic: dead-letter}]",
         "sources: [{topic: PREFIX-retry-with-delay}]",
-        "sources: [{topic: exception-router-state}]",
-        "workflows: {w: {steps: {s: {retry: {topic: workflow-failures}}}}}",
         "rules: [{name: r, when: {}, then: {retry: {topic: PREFIX-workflow-failures}}}]",
     ],
 )
-def test_it_refuses_to_read_what_it_writes(rig, policy):
+def test_it_refuses_to_read_what_it_writes_under_a_prefix(rig, policy):
     rig.set_policy(policy)
     assert "both an input and an output" in refusal(rig.launch())
 

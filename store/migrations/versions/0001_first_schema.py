@@ -40,9 +40,11 @@ def upgrade() -> None:
         sa.Column("reference", sa.Text(), nullable=True),
         sa.Column("traceparent", sa.Text(), nullable=True),
         sa.Column("tracestate", sa.Text(), nullable=True),
+        sa.Column("origin", sa.Text(), nullable=True),
         sa.Column("verdict", sa.LargeBinary(), nullable=False),
         sa.Column("details", sa.LargeBinary(), nullable=False),
         sa.Column("payload", sa.LargeBinary(), nullable=True),
+        sa.Column("original", sa.LargeBinary(), nullable=True),
         sa.CheckConstraint(
             "(state IN ('retry_scheduled', 'awaiting_outcome', 'needs_review', "
             "'awaiting_information', 'reconciling', 'compensating')) = (due_at IS NOT NULL)",
@@ -97,7 +99,7 @@ def upgrade() -> None:
         sa.Column("parked_because", sa.Text(), nullable=True),
         sa.Column("key", sa.LargeBinary(), nullable=True),
         sa.Column("headers", sa.LargeBinary(), nullable=False),
-        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(

@@ -1,0 +1,189 @@
+"""Records that a Kafka framework set aside. The error is in the headers; the value is opaque."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import blake2b
+
+from router.formats import drafts, errors, exact_json, traces
+from router.formats.drafts import Draft, Members, present
+from router.records import Record
+from router.text import brief, digest
+from schemas import headers
+from schemas.policy import Source
+from schemas.vocabulary import Format, Route
+
+
+@dataclass(frozen=True, slots=True)
+class _Dialect:
+    """The names of one framework's headers, after its prefix."""
+
+    format: Format
+    prefix: str
+    type: str
+    message: str
+    stack: str = ""
+    cause_type: str = ""
+    cause_message: str = ""
+    place: str = ""  # before `topic`, `partition` and `offset`
+    newest_first: bool = False  # where a header is repeated
+
+    def values(self, record: Record, name: str) -> list[bytes]:
+        """The oldest first."""
+        found = [value or b"" for key, value in record.headers if key == self.prefix + name]
+        return found[::-1] if self.newest_first else found
+
+    def text(self, record: Record, name: str, index: int = -1) -> str:
+        found = self.values(record, name) if name else None
+        return found[index].decode("utf-8", "replace") if found else ""
+
+    def number(self, record: Record, name: str) -> int | None:
+        """As the first hop wrote it. The framework says whether it is binary, never its length."""
+        with suppress(IndexError, ValueError):
+            raw = self.values(record, name)[0]
+            if self.format is not Format.SPRING:
+                return int(raw[:18])
+            if 0 < len(raw) <= 8:
+                return int.from_bytes(raw, signed=True)
+        return None
+
+    def is_sign(self, header: str) -> bool:
+        names = (self.type, f"key-{self.type}", f"{self.place}topic", f"{self.place}offset")
+        return header.startswith(self.prefix) and header.removeprefix(self.prefix) in names
+
+
+_SPRING = ("exception-fqcn", "exception-message", "exception-stacktrace", "exception-cause-fqcn")
+_CONNECT = ("exception.class.name", "exception.message", "exception.stacktrace")
+_SMALLRYE = ("exception-class-name", "reason", "", "cause-class-name", "cause")
+_DIALECTS = (
+    _Dialect(Format.SPRING, "kafka_dlt-", *_SPRING, place="original-"),
+    _Dialect(Format.SPRING, "kafka_", *_SPRING, place="original-"),  # @RetryableTopic
+    _Dialect(Format.KAFKA_CONNECT, "__connect.errors.", *_CONNECT),
+    _Dialect(Format.KAFKA_STREAMS, "__streams.errors.", "exception", "message", "stacktrace"),
+    _Dialect(Format.SMALLRYE, "dead-letter-", *_SMALLRYE, newest_first=True),
+    _Dialect(Format.SMALLRYE, "delayed-retry-", *_SMALLRYE, newest_first=True),
+)
+_SIGN_PREFIXES = tuple(each.prefix for each in _DIALECTS)
+# Every header that a framework adds. Sent on, they would pile up with each trip.
+HEADER_PREFIXES = (
+    *("kafka_dlt-", "kafka_original-", "kafka_exception-", "kafka_key-exception-", "retry_topic-"),
+    *("springDeserializerException", "__connect.errors.", "__streams.errors.", "__dlq.errors."),
+    *("dead-letter-", "delayed-retry-", "deserialization-failure-"),
+)
+_CONSUMER_HEADERS = {
+    Format.SPRING: "kafka_dlt-original-consumer-group",  # so spelled in both families
+    Format.KAFKA_CONNECT: "__connect.errors.connector.name",
+}
+_FROM_OUR_RETRY = (
+    *("workflow", "step", "item_id", "run_id", "case_id", "attempt"),
+    *("idempotency_key", "payload", "payload_encoding"),
+)
+
+
+@dataclass(slots=True)
+class DeadLetter:
+    draft: Draft
+    origin: str | None  # the topic that it was first read from, unless the router sent it there
+
+
+def read(record: Record, source: Source) -> DeadLetter | None:
+    """None if neither its source nor its headers say that it is a dead letter."""
+    dialect = _dialect(record, source.format)
+    if dialect is None and not source.format.is_dead_letters:
+        return None
+    place = _place(record, dialect) if dialect else {}
+    consumers = record.header_values(_CONSUMER_HEADERS.get(dialect.format, "")) if dialect else []
+    ours = record.header_values(headers.WORKFLOW)
+
+    event = drafts.opaque(record.value) | {
+        "step": consumers[-1] if consumers else None,
+        "item_id": _content_hash(record, place),
+        "context": {"dead_letter": place | present(key=_readable(record.key))},
+    }
+    if error := dialect and _error(record, dialect):
+        event["error"] = error
+    else:
+        event["error"] = f"a record in {record.topic}, which does not say why it failed"
+        event["class"] = source.class_
+    if retry := _our_retry(record.value):
+        # Wrapped as a payload, it would grow with each trip.
+        event = {name: event.get(name) for name in ("error", "class", "context")} | retry
+
+    workflow = ours[-1] if ours else place.get("topic", record.topic)
+    origin = None if ours or retry else place.get("topic")
+    return DeadLetter(Draft(event, workflow, tries=_tries(record)), origin)
+
+
+def _dialect(record: Record, wanted: Format) -> _Dialect | None:
+    """That of the last framework to write, since a dead letter can fail again under another."""
+    signs = [name for name, _ in record.headers if name.startswith(_SIGN_PREFIXES)]
+    allowed = [each for each in _DIALECTS if wanted in (each.format, Format.AUTO)] if signs else []
+    found = [each for name in signs for each in allowed if each.is_sign(name)]
+    if not found:
+        return None
+    return found[0] if found[0].newest_first else found[-1]
+
+
+def _place(record: Record, dialect: _Dialect) -> Members:
+    return present(
+        format=dialect.format.value,
+        topic=brief(dialect.text(record, f"{dialect.place}topic", 0), 249),
+        partition=dialect.number(record, f"{dialect.place}partition"),
+        offset=dialect.number(record, f"{dialect.place}offset"),
+        stage=brief(dialect.text(record, "stage")),
+    )
+
+
+def _error(record: Record, dialect: _Dialect) -> Members:
+    parts = [dialect.type, dialect.message, dialect.stack]
+    if not dialect.text(record, dialect.type) and dialect.text(record, f"key-{dialect.type}"):
+        parts = [f"key-{each}" for each in parts]
+    kind, message, stack = (dialect.text(record, each) for each in parts)
+    error = errors.assemble(kind, message, stack)
+
+    cause = dialect.text(record, dialect.cause_type)
+    if cause and "cause" not in error and not traces.same_type(cause, kind):
+        # Spring joins the wrapper's message and the cause's with a semicolon.
+        said = dialect.text(record, dialect.cause_message) or message.partition("; ")[2]
+        error["cause"] = errors.assemble(cause, said)
+    return error
+
+
+def _tries(record: Record) -> int:
+    """Spring's header holds the number of the attempt that would have come next."""
+    counts = [value for name, value in record.headers if name == "retry_topic-attempts" and value]
+    if counts and len(counts[-1]) in (1, 4):
+        return drafts.count(int.from_bytes(counts[-1], signed=True) - 1)
+    return drafts.count(next(iter(record.header_values("delayed-retry-count")), None))
+
+
+def _content_hash(record: Record, place: Members) -> str:
+    """The same for each trip of one record, even through a consumer that drops headers."""
+    if record.key is None and record.value is None:
+        where = [place.get(name) for name in ("topic", "partition", "offset")]
+        if None in where:
+            where = [record.topic, record.partition, record.offset]
+        return digest(*where).hex()
+    parts = [
+        None if each is None else blake2b(each).hexdigest() for each in (record.key, record.value)
+    ]
+    return digest(*parts).hex()
+
+
+def _readable(key: bytes | None) -> str | None:
+    return brief(key.decode("utf-8", "backslashreplace")) if key else None
+
+
+def _our_retry(value: bytes | None) -> Members | None:
+    if not value or b'"message_id"' not in value or Route.RETRY.encode() not in value:
+        return None
+    try:
+        (packet,) = exact_json.values(exact_json.decode_text(value))
+    except ValueError:
+        return None
+    if (
+        not isinstance(packet, dict)
+        or packet.get("route") != Route.RETRY
+        or "case_id" not in packet
+    ):
+        return None
+    return {name: packet[name] for name in _FROM_OUR_RETRY if name in packet}

@@ -1,0 +1,80 @@
+"""Which format a JSON value is in, and so which decoder reads it."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from router.formats import envelopes
+from router.formats.drafts import Draft, Members, Skipped, at
+from router.formats.envelopes import Envelope
+from router.formats.systems import (
+    celery,
+    lambda_destination,
+    n8n,
+    openlineage,
+    step_functions,
+    temporal,
+    zeebe,
+)
+from schemas.vocabulary import Format
+
+
+class _System(Protocol):
+    @property
+    def recognises(self) -> Callable[[Members], bool]: ...
+    @property
+    def read(self) -> Callable[[Members], Draft | Skipped]: ...
+
+
+_SYSTEMS: dict[Format, _System] = {
+    Format.STEP_FUNCTIONS: step_functions,
+    Format.LAMBDA_DESTINATION: lambda_destination,
+    Format.TEMPORAL: temporal,
+    Format.ZEEBE: zeebe,
+    Format.N8N: n8n,
+    Format.CELERY: celery,
+    Format.OPENLINEAGE: openlineage,
+}
+# What a relay may add beside an engine's own members, to say what the engine leaves out.
+_ADDED = frozenset(
+    ("workflow", "step", "item_id", "run_id", "case_id", "attempt", "payload", "dependency")
+) | {"idempotent", "idempotency_key"}
+_REPORTS = frozenset(("error", "reason", "ai", "outcome"))
+
+
+def read(given: Members, wanted: Format) -> Draft | Skipped:
+    """A value that no decoder knows is taken to be in the router's own format."""
+    if wanted is Format.NATIVE or (_is_native(given) and "specversion" not in given):
+        return Draft(given)
+    if envelope := envelopes.in_value(given):
+        return read_envelope(envelope, wanted)
+    return _of_a_system(given, wanted) or Draft(given)
+
+
+def read_envelope(envelope: Envelope, wanted: Format) -> Draft | Skipped:
+    data = envelope.data
+    if not isinstance(data, dict) or (_is_native(data) and "specversion" not in data):
+        return envelopes.read(envelope)
+    inner = envelopes.in_value(data)
+    found = read_envelope(inner, wanted) if inner else _of_a_system(data, wanted)
+    if isinstance(found, Draft) and not at(found.members, "occurred_at"):
+        found.members["occurred_at"] = envelope.time
+    return found or envelopes.read(envelope)
+
+
+def _is_native(given: Members) -> bool:
+    return isinstance(given.get("workflow"), str) and not _REPORTS.isdisjoint(given)
+
+
+def _of_a_system(given: Members, wanted: Format) -> Draft | Skipped | None:
+    for system in [_SYSTEMS[wanted]] if wanted in _SYSTEMS else _SYSTEMS.values():
+        if system.recognises(given):
+            found = system.read(given)
+            if isinstance(found, Draft):
+                found.members |= {
+                    name: value
+                    for name, value in given.items()
+                    if name in _ADDED and value is not None
+                    if name == "payload" or not isinstance(value, dict)
+                }
+            return found
+    return None

@@ -1,0 +1,97 @@
+"""What a decoder makes of another system's event, and the tools that decoders share."""
+
+import base64
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from router.formats import exact_json, values
+from schemas import headers
+
+Members = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Draft:
+    """An event in the router's own format, not yet cleaned, so its values may be of any type."""
+
+    members: Members
+    # For when neither the event nor its source names one.
+    default_workflow: str | None = None
+    # The attempts that the engine has made by itself. They count against the budget, but unlike
+    # `attempt` they do not say which of the router's retries this is the failure of.
+    tries: int = 1
+    # What its id is unique within, besides its workflow and step.
+    id_scope: str | None = None
+
+
+@dataclass(slots=True)
+class Skipped:
+    why: str
+
+
+def at(given: Any, path: str) -> Any:
+    """The value at a dotted path, in any case style. None if the path leads nowhere."""
+    for key in path.split("."):
+        if not isinstance(given, dict):
+            return None
+        if key not in given:
+            wanted = values.fold(key)
+            key = next((each for each in given if values.fold(each) == wanted), key)
+        given = given.get(key)
+    return given
+
+
+def name_at(given: Any, path: str) -> str:
+    """Text or a number, as text. Empty for anything else."""
+    try:
+        return values.name(at(given, path))
+    except ValueError:
+        return ""
+
+
+def word_at(given: Any, path: str) -> str:
+    """An enum's value, with `TIMED_OUT` and `TimedOut` both as `timedout`."""
+    return values.fold(name_at(given, path))
+
+
+def count(value: Any) -> int:
+    """A count of attempts. 0 if there is none that can be read."""
+    try:
+        return values.attempt(value)
+    except ValueError:
+        return 0
+
+
+def json_or_text(text: Any) -> Any:
+    """The JSON value that a string holds, or else the string."""
+    if isinstance(text, str):
+        with suppress(ValueError):
+            (value,) = exact_json.values(text)
+            return value
+    return text
+
+
+def unbase64(text: Any) -> bytes | None:
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except (AttributeError, ValueError):
+        return None
+
+
+def opaque(value: bytes | None) -> Members:
+    """Bytes as an event's payload."""
+    if value is None:
+        return {}
+    return {"payload": base64.b64encode(value).decode(), "payload_encoding": "base64"}
+
+
+def echo_in(step_input: Any) -> Members:
+    """The echo that a worker put in a run's input, since an engine's events carry no headers."""
+    if not isinstance(step_input, dict):
+        return {}
+    return {"case_id": step_input.get(headers.CASE_ID), "attempt": step_input.get(headers.ATTEMPT)}
+
+
+def present(**members: Any) -> Members:
+    return {name: value for name, value in members.items() if not values.is_blank(value)}

@@ -1,0 +1,81 @@
+"""Errors in other shapes, put in the event's: RFC 9457, google.rpc.Status, and loose parts."""
+
+from typing import Any
+
+from router.formats import traces
+from router.formats.drafts import Members, at, name_at, present
+
+# google/rpc/code.proto, by number.
+_RPC_CODES = (
+    *("OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND"),
+    *("ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION"),
+    *("ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS"),
+    "UNAUTHENTICATED",
+)
+_RPC_MEMBERS = frozenset(("code", "message", "details"))
+_RPC_TYPE = "google.rpc.Status"
+
+
+def standard(given: Members) -> Members:
+    """An error in the event's own shape is returned as it is."""
+    if isinstance(inner := given.get("error"), dict) and "message" not in given:
+        # An API's whole reply, which has the error inside it.
+        outer = {k: v for k, v in given.items() if k != "error" and (k, v) != ("type", "error")}
+        given = outer | inner
+    if name := _rpc_code(given):
+        return _from_rpc_status(given, name)
+    if "detail" in given or "title" in given:
+        return _from_problem(given)
+    return given
+
+
+def _rpc_code(given: Members) -> str | None:
+    code, status = given.get("code"), given.get("status")
+    if isinstance(status, str) and status in _RPC_CODES:
+        return status
+    # Small numbers are other vendors' codes too, so nothing but this exact shape is believed.
+    if type(code) is int and 0 < code < len(_RPC_CODES) and given.keys() <= _RPC_MEMBERS:
+        return _RPC_CODES[code]
+    return None
+
+
+def _from_rpc_status(given: Members, name: str) -> Members:
+    listed = given.get("details")
+    details = {
+        name_at(each, "@type").rpartition("/")[2]: each
+        for each in (listed if isinstance(listed, list) else ())
+    }
+    reason = name_at(details.get("google.rpc.ErrorInfo"), "reason")
+    error = present(
+        type=_RPC_TYPE,
+        reason=reason,
+        retry_after=at(details.get("google.rpc.RetryInfo"), "retryDelay"),
+    )
+    error |= {key: value for key, value in given.items() if key != "status"} | {"code": name}
+    # In the REST form, `status` has the name and `code` has the HTTP status.
+    if type(code := given.get("code")) is int and code >= 100:
+        error["status"] = code
+    return error
+
+
+def _from_problem(given: Members) -> Members:
+    error = {k: v for k, v in given.items() if (k, v) != ("type", "about:blank")}
+    for member in ("detail", "title"):
+        if not error.get("message") and isinstance(error.get(member), str):
+            error["message"] = error.pop(member)
+    return error
+
+
+def assemble(kind: Any = None, message: Any = None, stack: Any = None) -> Members:
+    """An error from whichever of its parts are known, with the types and causes that they name."""
+    stack = "\n".join(map(str, stack)) if isinstance(stack, list) else stack
+    told: Members = {}
+    for text in (stack, message):
+        if isinstance(text, str) and "type" in (found := traces.as_error(text)):
+            told = found
+            if text is message:
+                message, stack = None, stack or ("\n" in text.strip() and text) or None
+            break
+    if isinstance(kind, str) and kind and told and not traces.same_type(kind, told["type"]):
+        told = {"cause": told}
+    return told | present(type=kind, message=message, stack=stack)

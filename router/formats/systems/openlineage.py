@@ -1,0 +1,43 @@
+"""OpenLineage: a run event, with the facets that Airflow adds."""
+
+from router.formats import drafts, errors
+from router.formats.drafts import Draft, Members, Skipped, at, name_at, word_at
+from router.text import brief
+
+
+def recognises(given: Members) -> bool:
+    return "eventTime" in given and any(
+        name_at(given, each) for each in ("run.runId", "job.name", "dataset.name")
+    )
+
+
+def read(given: Members) -> Draft | Skipped:
+    run, kind = name_at(given, "run.runId"), name_at(given, "eventType").upper()
+    if kind not in ("FAIL", "COMPLETE"):
+        return Skipped(f"it is an OpenLineage event that ends no run ({brief(kind or 'none', 40)})")
+    facets = at(given, "run.facets")
+    airflow = at(facets, "airflow") or at(facets, "airflowDagRun")
+    job, parent = name_at(given, "job.name"), name_at(facets, "parent.job.name")
+    dag_run = at(airflow, "dagRun.run_id") or at(facets, "parent.run.runId") or run
+    conf = at(airflow, "dagRun.conf")
+    event: Members = {
+        "id": run and f"{run}/{kind}",  # Airflow makes a new run id for each try
+        "workflow": at(airflow, "dag.dag_id") or parent or job,
+        "step": at(airflow, "task.task_id") or (parent and job.removeprefix(f"{parent}.")),
+        "run_id": dag_run,
+        "occurred_at": at(given, "eventTime"),
+    }
+    if (index := name_at(airflow, "taskInstance.map_index")).isdecimal():
+        event["item_id"] = f"{dag_run}[{index}]"
+    if kind == "COMPLETE":
+        return Draft(event | {"outcome": "succeeded"}, "openlineage")
+
+    tries = drafts.count(at(airflow, "taskInstance.try_number"))
+    if 0 < tries <= drafts.count(at(airflow, "task.retries")):
+        return Skipped("Airflow is still retrying it")
+    message = at(facets, "errorMessage.message")
+    if word_at(given, "job.facets.jobType.jobType") == "dag" and message == "task_failure":
+        return Skipped("the DAG failed because a task did, which has an event of its own")
+    error = errors.assemble(None, message, at(facets, "errorMessage.stackTrace"))
+    event |= {"error": error or "the run failed with no details", "payload": conf or None}
+    return Draft(event, "openlineage", tries=tries)

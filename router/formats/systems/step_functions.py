@@ -1,0 +1,65 @@
+"""AWS Step Functions: the `detail` of an execution's status change on EventBridge."""
+
+from typing import Any
+
+from router.formats import drafts, errors, traces
+from router.formats.drafts import Draft, Members, Skipped, at, name_at, present, word_at
+from router.formats.systems.lambda_destination import lambda_error
+from router.text import brief
+
+_MAX_NESTED_EXECUTIONS = 8
+
+
+def recognises(given: Members) -> bool:
+    return bool(name_at(given, "executionArn") and name_at(given, "status"))
+
+
+def read(given: Members) -> Draft | Skipped:
+    execution, status = name_at(given, "executionArn"), name_at(given, "status")
+    step_input = drafts.json_or_text(at(given, "input"))
+    event = drafts.echo_in(step_input) | {
+        # A redrive keeps the execution's ARN.
+        "id": f"{execution}/{status}/{name_at(given, 'redriveCount') or 0}",
+        "workflow": _state_machine(name_at(given, "stateMachineArn") or execution),
+        "run_id": execution,
+        "occurred_at": at(given, "stopDate"),
+    }
+    match word_at(given, "status"):
+        case "succeeded":
+            event["outcome"] = "succeeded"
+        case "failed" | "timedout" as ended:
+            unexplained = (
+                {"type": "States.Timeout", "message": "the execution timed out"}
+                if ended == "timedout"
+                else {"message": "the execution failed, and gave no error or cause"}
+            )
+            event["error"] = _error(given, _MAX_NESTED_EXECUTIONS) or unexplained
+            event["payload"] = step_input
+            event["context"] = present(redrive_status=at(given, "redriveStatus"))
+        case _:
+            return Skipped(f"the execution is {brief(status, 40)}, which is not a failure")
+    return Draft(event, "step-functions")
+
+
+def _state_machine(arn: str) -> str:
+    """In arn:aws:states:REGION:ACCOUNT:stateMachine:NAME, a version or an alias may follow."""
+    parts = arn.split(":")
+    return parts[6] if len(parts) > 6 else parts[-1]
+
+
+def _error(described: Members, levels_left: int) -> Members:
+    """`cause` may be prose, a Lambda's error, a child execution, or prose and then one of those."""
+    kind, cause = name_at(described, "error"), at(described, "cause")
+    inner: Any = cause
+    if isinstance(cause, str) and "{" in cause:
+        inner = drafts.json_or_text(cause[cause.index("{") :])
+
+    if name_at(inner, "errorMessage") or name_at(inner, "errorType"):
+        found = lambda_error(inner)
+    elif levels_left and (name_at(inner, "error") or at(inner, "cause")):
+        found = _error(inner, levels_left - 1)
+    else:
+        return errors.assemble(kind, cause)
+    if not kind or traces.same_type(kind, name_at(found, "type") or kind):
+        return present(type=kind) | found
+    return {"type": kind, "cause": found}

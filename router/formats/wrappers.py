@@ -1,0 +1,38 @@
+"""Opening what transports put round events: lists, JSON in strings, and their own envelopes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from router.formats import exact_json
+from router.formats.drafts import Members, at, name_at, unbase64
+
+_MAX_LAYERS = 8
+
+
+def unwrap(value: Any, layers_left: int = _MAX_LAYERS) -> Iterator[Any]:
+    """The values inside, or the value itself if it wraps none."""
+    for item in value if isinstance(value, list) else [value]:
+        inner = _content(item) if isinstance(item, dict) and "workflow" not in item else item
+        found = [item]
+        if layers_left and isinstance(inner, str) and inner.strip():
+            with suppress(exact_json.JsonError):
+                parsed = exact_json.values(inner)
+                found = [each for one in parsed for each in unwrap(one, layers_left - 1)]
+        elif layers_left and inner is not item and isinstance(inner, dict | list):
+            found = list(unwrap(inner, layers_left - 1))
+        yield from found
+
+
+def _content(given: Members) -> Any:
+    if given.keys() == {"schema", "payload"}:  # Kafka Connect's JsonConverter
+        return given["payload"]
+    if given.get("Type") == "Notification" and "Message" in given:  # SNS
+        return given["Message"]
+    if "body" in given and isinstance(given.get("properties"), dict):  # kombu, under Celery
+        if name_at(given, "properties.body_encoding") != "base64":
+            return given["body"]
+        return (unbase64(given["body"]) or b"").decode("utf-8", "replace")
+    if ("Body" in given and "MessageId" in given) or ("body" in given and "messageId" in given):
+        return at(given, "Body")  # SQS
+    return given

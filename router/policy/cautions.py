@@ -1,0 +1,76 @@
+"""What in a valid policy is probably not what its author meant."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from router.classify import knowledge
+from router.policy import shadows
+from router.policy.conditions import Test, tests_in
+from router.policy.mistakes import Mistake, closest, suggest
+from router.policy.policy import Policy
+from schemas.event import Ai, Error
+from schemas.vocabulary import Route
+
+_DEAD_LETTER_SUFFIX = re.compile(r"[._-](?:dlt|dlq|dead-?letters?)$", re.IGNORECASE)
+# These may have other members too, so only a near miss is worth a word.
+_MEMBERS = {
+    "error": list(Error.model_fields),
+    "cause": list(Error.model_fields),
+    "ai": list(Ai.model_fields),
+    "root_cause": ["type", "message", "code", "status"],
+}
+
+
+def about(policy: Policy) -> Iterator[Mistake]:
+    rules = policy.rules
+    for index, rule in enumerate(rules):
+        if covering := shadows.covering(rule.when, [each.when for each in rules[:index]]):
+            names = " and ".join(f"`{rules[each].name}`" for each in covering)
+            yield Mistake(
+                ("rules", index),
+                f"rule `{rule.name}` is shadowed by {names}, and can never match first; "
+                "move it up, or remove it",
+            )
+        for test in tests_in(rule.when):
+            yield from _about_test(test)
+    yield from _about_retries(policy)
+
+
+def _about_test(test: Test) -> Iterator[Mistake]:
+    keys = test.field.split(".")
+    for parent, key in pairwise(keys):
+        known = _MEMBERS.get(parent)
+        if known is None:
+            break
+        if key not in known and (close := closest(key, known, likeness=0.75)):
+            yield Mistake(test.path, f"`{parent}` seldom has `{key}`; did you mean `{close}`?")
+    if test.field == "diagnosis" and test.operator in ("equals", "in"):
+        names = knowledge.built_in().diagnoses
+        for name in test.operand if test.operator == "in" else [test.operand]:
+            if name not in names:
+                yield Mistake(test.path, f"no diagnosis is `{name}`; {suggest(str(name), names)}")
+
+
+def _about_retries(policy: Policy) -> Iterator[Mistake]:
+    for path, retry in policy.written.retry_sections():
+        names = [str(key) for key in path[1:-1:2]] if path[0] == "workflows" else []
+        workflow, step = [*names, None, None][:2]
+        budget = policy.step(workflow or "", step).budget.overridden_by(retry)
+        if retry.send == "original" and budget.topic == Route.RETRY and path[0] != "rules":
+            yield Mistake(
+                (*path, "send"),
+                f"original records would go to {Route.RETRY}, whose readers expect packets; "
+                "set `topic` too",
+            )
+        origins = {
+            _DEAD_LETTER_SUFFIX.sub("", source.topic)
+            for source in policy.sources
+            if workflow is None or source.workflow in (None, workflow)
+        }
+        if retry.topic in origins and not budget.all_consumers_idempotent:
+            yield Mistake(
+                (*path, "topic"),
+                f"dead letters that came from {retry.topic} will not be sent back to it, as that "
+                "reruns every group; use another topic, or set `all_consumers_idempotent: true`",
+            )

@@ -1,0 +1,132 @@
+"""A YAML file that people write, read so that each mistake can be given its line."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from router.formats import exact_json
+from router.policy.mistakes import Mistake, Path, suggest
+from router.text import brief, printable
+
+MAX_BYTES = 1024 * 1024
+_MAX_VALUES = 200_000  # a few YAML aliases can stand for billions of values
+_MAX_DEPTH = 64
+
+_PLAIN = {
+    "missing": "this key is required; add it",
+    "model_type": "must be a mapping of keys to values, like {key: value}",
+    "dict_type": "must be a mapping of keys to values, like {key: value}",
+    "list_type": "must be a list; start each entry with `- `",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "int_parsing": "must be a whole number, like 5",
+    "int_from_float": "must be a whole number, like 5",
+    "float_parsing": "must be a number, like 0.5",
+    "string_type": "must be text; put it in quotes",
+    "too_short": "must not be empty; add an entry, or leave the key out",
+}
+_YAML_ADVICE = (
+    ("'\\t'", "indent with spaces, not tabs"),
+    ("duplicate key", "keep one of the two"),
+    ("alias", "put text that starts with `*` in quotes"),
+    ("escape", "put a pattern in single quotes, where `\\` is plain"),
+    ("", "check the indentation and brackets, and put text with `:`, `{` or `#` in quotes"),
+)
+
+
+class PolicyError(ValueError):
+    """One line for each mistake, as `FILE:LINE: WHAT`."""
+
+
+class Document:
+    def __init__(self, content: bytes, file_name: str) -> None:
+        """Raises PolicyError if it is not YAML."""
+        self._name = file_name
+        if len(content) > MAX_BYTES:
+            raise PolicyError(f"{file_name}: the file is over the limit of {MAX_BYTES:,} bytes")
+        try:
+            self._text = exact_json.decode_text(content)
+            self.value: Any = YAML(typ="safe", pure=True).load(self._text)
+            _check_size(self.value)
+        except MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            advice = next(say for sign, say in _YAML_ADVICE if sign in str(error.problem))
+            problem = brief(str(error.problem))
+            raise PolicyError(f"{file_name}:{line}: not valid YAML: {problem}; {advice}") from None
+        except (YAMLError, ValueError, TypeError, RecursionError) as error:
+            raise PolicyError(f"{file_name}: the file cannot be read: {error}") from None
+
+    def locate(self, mistakes: Iterable[Mistake], label: str = "") -> list[str]:
+        """As `FILE:LINE: KEYS: WHAT`, in the file's order."""
+        found = list(dict.fromkeys(mistakes))
+        located = YAML(typ="rt").load(self._text) if found else None
+        return [
+            printable(f"{self._name}:{line}: {label}{_spell(each.path)}: {each.message}")
+            for line, each in sorted(
+                ((_line(located, m.path), m) for m in found), key=lambda p: p[0]
+            )
+        ]
+
+    def error(self, mistakes: Iterable[Mistake]) -> PolicyError:
+        return PolicyError("\n".join(self.locate(mistakes)))
+
+
+def describe(error: ValidationError, model: type[BaseModel]) -> list[Mistake]:
+    return [Mistake(each["loc"], _describe(each, model)) for each in error.errors()]
+
+
+def _describe(error: ErrorDetails, model: type[BaseModel]) -> str:
+    kind, path = error["type"], error["loc"]
+    if kind == "extra_forbidden":
+        key = str(path[-1])
+        return f"unknown key `{brief(key)}`; {suggest(key, _keys_at(model, path[:-1]))}"
+    if kind in ("enum", "literal_error"):
+        given, known = str(error["input"]), re.findall("'([^']*)'", error["ctx"]["expected"])
+        return f"unknown value `{brief(given)}`; {suggest(given, known)}"
+    if kind == "string_pattern_mismatch" and path[-1] == "topic":
+        return "a topic name has up to 249 letters, digits, `.`, `_` and `-`"
+    wording = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return _PLAIN.get(kind, wording)
+
+
+def _keys_at(section: Any, path: Path) -> list[str]:
+    steps: Iterator[str | int] = iter(path)
+    for key in steps:
+        section = section.model_fields[key].annotation
+        if not (isinstance(section, type) and issubclass(section, BaseModel)):
+            section = get_args(section)[-1]
+            next(steps)  # the list's index, or the mapping's name
+    return list(section.keys())
+
+
+def _check_size(given: Any) -> None:
+    pending, seen = [(given, 0)], 0
+    while pending:
+        value, depth = pending.pop()
+        if isinstance(value, dict | list):
+            children = value.values() if isinstance(value, dict) else value
+            pending.extend((child, depth + 1) for child in children)
+            if (seen := seen + len(value)) > _MAX_VALUES or depth > _MAX_DEPTH:
+                raise ValueError(
+                    f"with aliases expanded, it has over {_MAX_VALUES:,} values "
+                    f"or {_MAX_DEPTH} levels"
+                )
+
+
+def _line(document: Any, path: Path) -> int:
+    line = 0
+    with suppress(AttributeError, LookupError, TypeError):
+        for key in path:
+            line = document.lc.data[key][0]
+            document = document[key]
+    return line + 1
+
+
+def _spell(path: Path) -> str:
+    return ".".join(str(key) for key in path) or "the file"
