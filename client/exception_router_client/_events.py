@@ -1,0 +1,145 @@
+"""Events, as plain dicts."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timezone
+from typing import Any, Literal
+from uuid import UUID, uuid4
+
+from exception_router_client import _chains, _json, _signs
+from exception_router_client._exceptions import StepError
+
+Event = dict[str, Any]
+Id = str | int | UUID
+Outcome = Literal["succeeded", "not_applied", "compensated"]
+
+
+def failure_event(
+    error: BaseException,
+    /,
+    *,
+    workflow: str,
+    step: str | None = None,
+    item_id: Id | None = None,
+    run_id: Id | None = None,
+    payload: Any = None,
+    idempotent: bool | None = None,
+    idempotency_key: Id | None = None,
+    dependency: str | None = None,
+    completed_steps: Sequence[Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+    event_id: Id | None = None,
+    occurred_at: datetime | None = None,
+) -> Event:
+    """The event that reports `error`. For a failure that is no error, pass a `StepError`.
+
+    No exception or payload makes this raise, since it runs where something has already failed.
+    A payload with no JSON form is left out, and the event then forbids an automatic retry.
+    """
+    event = _event(
+        event_id,
+        occurred_at,
+        workflow=workflow,
+        step=step,
+        item_id=item_id,
+        run_id=run_id,
+        idempotent=idempotent,
+        idempotency_key=idempotency_key,
+        dependency=dependency,
+        completed_steps=completed_steps,
+        context=context,
+    )
+    if isinstance(error, StepError):
+        _add_own_words(event, error)
+    else:
+        event["error"] = _chains.describe(error)
+    if payload is not None:
+        _add_payload(event, payload)
+    return event
+
+
+def outcome_event(
+    outcome: Outcome,
+    /,
+    *,
+    workflow: str,
+    step: str | None = None,
+    item_id: Id | None = None,
+    run_id: Id | None = None,
+    reference: Id | None = None,
+    event_id: Id | None = None,
+    occurred_at: datetime | None = None,
+) -> Event:
+    """The event that says how a step ended. `reference` is the destination's id for its record."""
+    if outcome not in ("succeeded", "not_applied", "compensated"):
+        raise ValueError("the outcome must be succeeded, not_applied or compensated")
+    return _event(
+        event_id,
+        occurred_at,
+        workflow=workflow,
+        step=step,
+        item_id=item_id,
+        run_id=run_id,
+        outcome=outcome,
+        reference=reference,
+    )
+
+
+def overrule(event: Event, **flags: bool) -> None:
+    """Makes `retryable` or `maybe_applied` the failure's last word on the matter."""
+    if "error" not in event:
+        # The flags need an error to stand in, which must not change what the event means.
+        event["error"] = {"type": "StepError", "maybe_applied": "side_effects" in event}
+        if not flags.get("retryable"):
+            _class_as_if_no_error(event)
+    if flags.get("retryable") is False and event.get("class") == "transient":
+        del event["class"]
+    link = event["error"]
+    while link := link.get("cause"):
+        for name in flags:
+            link.pop(name, None)
+    event["error"].update(flags)
+
+
+def _class_as_if_no_error(event: Event) -> None:
+    if "side_effects" not in event:
+        event.setdefault("class", "ai_uncertainty" if "ai" in event else "business")
+
+
+def _event(event_id: Id | None, occurred_at: datetime | None, **members: Any) -> Event:
+    when = (occurred_at or datetime.now(timezone.utc)).astimezone(timezone.utc)
+    return _given({"id": uuid4() if event_id is None else event_id, "occurred_at": when} | members)
+
+
+def _given(members: Mapping[str, Any]) -> Event:
+    return {
+        name: _json.plain(value, lenient=True)
+        for name, value in members.items()
+        if value is not None
+    }
+
+
+def _add_own_words(event: Event, error: StepError) -> None:
+    event |= _given(error._members)
+    event["reason"] = _signs.read(error).get("message", _signs.type_name(error))
+    if (cause := _chains.cause_of(error)) is not None:
+        event["error"] = _chains.describe(cause)
+        if _chains.is_second_failure(error):
+            # The error explains only what came before a fallback, which may have got further.
+            event["error"]["maybe_applied"] = True
+            if not error._flags.get("retryable"):
+                _class_as_if_no_error(event)
+    if error._flags:
+        overrule(event, **error._flags)
+
+
+def _add_payload(event: Event, payload: Any) -> None:
+    try:
+        event["payload"] = _json.plain(payload)
+    except Exception as problem:
+        # A retry with part of its input replaced would do the wrong work.
+        why = _signs.read(problem).get("message", "it cannot be read")
+        event["payload_left_out"] = why  # the router adds an unknown member to the context
+        overrule(event, retryable=False)
+    else:
+        if isinstance(payload, _json.BINARY):
+            event["payload_encoding"] = "base64"

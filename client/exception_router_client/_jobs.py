@@ -1,0 +1,160 @@
+"""What to do about one record, and what to report afterwards. Both workers obey this; no I/O."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from functools import partial
+from typing import Any, NoReturn
+from uuid import UUID
+
+from exception_router_client import _packets, _signs
+from exception_router_client._events import Event, failure_event, outcome_event, overrule
+from exception_router_client._exceptions import Headers, StepError
+from exception_router_client._packets import Packet
+
+log = logging.getLogger("exception_router_client")
+
+Handler = Callable[[Packet], object]
+
+RETRY_ROUTE = "retry-with-delay"
+_ECHOED = ("exr-case-id", "exr-attempt", "traceparent", "tracestate")
+_ANSWERED = ("approve", "fallback", "reconcile", "compensate")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """A step's handlers. Each takes a `Packet`, and raises to report a failure.
+
+    A string, integer or UUID that one returns is reported as the destination's `reference`.
+    """
+
+    run: Handler | None = None
+    """Runs a retry."""
+    idempotent: bool = False
+    """Whether `run` may be called again after a crash."""
+    reconcile: Callable[[Packet], str | bool | Awaitable[str | bool]] | None = None
+    """Looks in the destination: the record's reference, or True, if it is there; False if not."""
+    compensate: Handler | None = None
+    """Undoes what the step did."""
+    approve: Handler | None = None
+    """Carries on with what a person has approved."""
+    fallback: Handler | None = None
+    """Does the work another way."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """The worker commits if `commit_first`, calls, reports, and commits if it has not yet."""
+
+    kind: str  # the name of a handler in `Step`, or "notice" for a decision that takes no answer
+    case_id: str
+    about: Mapping[str, Any]
+    echo: Headers = field(repr=False)
+    call: Callable[[], object] = field(repr=False)
+    commit_first: bool = False
+    idempotent: bool = False
+    began_at: datetime = field(default_factory=partial(datetime.now, timezone.utc))
+
+    def returned(self, result: object) -> Event | None:
+        if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+            if inspect.iscoroutine(result):
+                result.close()
+            return self.raised(_defect(f"The handler left a {type(result).__name__} unrun."))
+        if self.kind == "notice":
+            return None
+        named = isinstance(result, str | int | UUID) and not isinstance(result, bool)
+        reference = str(result) if named else None
+        if self.kind == "compensate":
+            return outcome_event("compensated", reference=reference, **self.about)
+        if self.kind != "reconcile" or result is True or (result and reference):
+            return outcome_event("succeeded", reference=reference, **self.about)
+        if result is False:
+            # Dated from its start: the look says nothing of an attempt made while it ran.
+            return outcome_event("not_applied", occurred_at=self.began_at, **self.about)
+        # A forgotten `return` must not pass for "not applied", which would release a retry.
+        return self.raised(_defect("The reconcile handler gave no reference, True or False."))
+
+    def raised(self, error: BaseException) -> Event | None:
+        if self.kind == "notice":
+            # A failure event would open a new case for work that a person has just ended.
+            log.error("case %s: on_decision raised %s", self.case_id, _signs.type_name(error))
+            return None
+        event = failure_event(error, idempotent=self.idempotent or None, **self.about)
+        if self.kind != "run":
+            # The router's retry would run the step itself, which is not what was decided.
+            overrule(event, retryable=False)
+            event.setdefault("reason", f"The workflow's {self.kind} handler failed.")
+        if self.kind in ("reconcile", "compensate"):
+            # That the look-up or the undoing was turned away says nothing about the step.
+            overrule(event, maybe_applied=True)
+        return event
+
+    def interrupted(self, error: BaseException) -> Event | None:
+        """The last word of a worker that is going down, unless the record will come again."""
+        event = self.raised(error) if self.commit_first else None
+        if event:
+            overrule(event, maybe_applied=True)
+        return event
+
+
+def plan(
+    value: bytes | None,
+    headers: Iterable[tuple[str, Any]] | None,
+    *,
+    place: str,
+    workflow: str,
+    steps: Mapping[str, Step],
+    on_decision: Handler | None,
+) -> Job | None:
+    """None for a record that asks nothing of this workflow. `place` names it in the log."""
+    members = _packets.envelope(value)
+    if members and members["workflow"] != workflow:
+        return None
+    kind = _kind(members) if members else None
+    if not value or not members or not kind:
+        log.warning("skipped %s: it is neither a retry nor a decision", place)
+        return None
+
+    given = {name: text for name, text in headers or () if isinstance(text, bytes)}
+    about = {name: members.get(name) for name in ("workflow", "step", "item_id", "run_id")}
+    job = partial(
+        Job, kind=kind, case_id=members["case_id"], about=about, echo=_echo(members, given)
+    )
+    try:
+        packet = _packets.read(value, given)
+    except ValueError as problem:
+        return job(call=partial(_refuse, f"The worker cannot use the packet: {problem}."))
+    if kind == "notice":
+        return job(call=partial(on_decision, packet)) if on_decision else None
+
+    name = str(packet.step or "")
+    step = steps.get(name, Step())
+    if (handler := getattr(step, kind)) is None:
+        return job(call=partial(_refuse, f"The worker has no {kind} handler for step '{name}'."))
+    idempotent = kind == "run" and step.idempotent
+    repeatable = idempotent or kind == "reconcile"
+    return job(call=partial(handler, packet), commit_first=not repeatable, idempotent=idempotent)
+
+
+def _kind(members: Mapping[str, Any]) -> str | None:
+    decision = members.get("decision")
+    if decision in (None, "retry"):
+        return "run" if members["route"] == RETRY_ROUTE else None
+    return str(decision) if decision in _ANSWERED else "notice"
+
+
+def _echo(members: Mapping[str, Any], headers: Mapping[str, bytes]) -> Headers:
+    # The packet says the same, should something on the way have dropped the headers.
+    stated = {"exr-case-id": members["case_id"], "exr-attempt": members.get("attempt")}
+    found = {name: str(text).encode(errors="replace") for name, text in stated.items() if text}
+    return [(name, text) for name, text in (found | dict(headers)).items() if name in _ECHOED]
+
+
+def _defect(reason: str) -> StepError:
+    return StepError(reason, class_="permanent", category="deployment", maybe_applied=False)
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise _defect(reason) from None

@@ -1,0 +1,79 @@
+"""The settings, and the few rules, that both workers share."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from exception_router_client import _jobs
+from exception_router_client._exceptions import Headers, ReportError
+from exception_router_client._jobs import RETRY_ROUTE, Handler, Job, Step, log
+
+# How long a handler may keep its partitions, and make a rebalance wait: librdkafka's maximum.
+# Past the libraries' five minutes, a slow step would be handed to another worker while it ran.
+HANDLER_LIMIT_MS = 24 * 3600 * 1000
+
+_DECISIONS = "case-decisions"
+_FAILURES = "workflow-failures"
+_NEAR_THE_END = 100
+
+
+@dataclass(kw_only=True, eq=False)
+class BaseWorker:
+    workflow: str
+    steps: Mapping[str, Step]
+    kafka: Mapping[str, Any] = field(repr=False)
+    """The Kafka library's own options, for the consumer and the producer."""
+    on_decision: Handler | None = None
+    """Hears of the decisions that take no answer, such as `cancel`."""
+    group: str | None = None
+    """The consumer group. A new one starts at the oldest record, and runs old retries again."""
+    topic_prefix: str = ""
+    retry_topic: str = RETRY_ROUTE
+    decisions_topic: str | None = _DECISIONS
+    failures_topic: str = _FAILURES
+    report_timeout: float = 300
+    """Seconds to keep trying to deliver a report."""
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(step, Step) for step in self.steps.values()):
+            raise TypeError("each value in `steps` must be a Step, as in Step(run=handler)")
+
+    @property
+    def _group(self) -> str:
+        return self.group or f"{self.topic_prefix}{self.workflow}-retries"
+
+    @property
+    def _subscription(self) -> list[str]:
+        return sorted({self._topic(n) for n in (self.retry_topic, self.decisions_topic) if n})
+
+    def _topic(self, name: str) -> str:
+        """As in the router, the prefix goes before default names only."""
+        return self.topic_prefix + name if name in (RETRY_ROUTE, _DECISIONS, _FAILURES) else name
+
+    def _refuse_options(self, reserved: Iterable[str]) -> None:
+        if given := sorted(self.kafka.keys() & reserved):
+            raise ValueError(f"the worker sets these Kafka options itself: {', '.join(given)}")
+
+    def _plan(self, value: bytes | None, headers: Any, place: str) -> Job | None:
+        return _jobs.plan(
+            value,
+            headers,
+            place=place,
+            workflow=self.workflow,
+            steps=self.steps,
+            on_decision=self.on_decision,
+        )
+
+
+def is_near_the_end(offset: int, end: int | None) -> bool:
+    """Whether to commit a skipped record. A commit for each would crawl through others' backlog."""
+    return (end or 0) - offset <= _NEAR_THE_END
+
+
+def undelivered(value: bytes, headers: Headers, why: str) -> ReportError:
+    """Logged as well as raised, since the exception of a background task can go unseen."""
+    case_id = dict(headers).get("exr-case-id")
+    subject = f"the report on case {case_id.decode(errors='replace')}" if case_id else "a report"
+    message = f"Kafka did not confirm {subject}: {why}"
+    log.error("%s", message)
+    return ReportError(message, value=value, headers=headers)
