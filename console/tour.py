@@ -13,7 +13,7 @@ from consumers.kafka.plain import watch
 from consumers.service import Service
 from consumers.settings import Settings
 from examples.invoices import erp
-from examples.invoices.worker import Worker
+from examples.invoices.worker import InvoiceWorkflow
 from router.cases.case import Case
 from router.policy.policy import Policy
 from schemas.vocabulary import Route, State
@@ -30,11 +30,13 @@ async def run(settings: Settings, policy: Policy) -> None:
             tasks.create_task(service.run())
             await _until(lambda: service.health.ready)
             click.echo("\nThe invoice workflow starts:")
-            async with Worker(settings.bootstrap_servers, ledger.url, say=click.echo) as worker:
-                retrying = tasks.create_task(worker.consume_retries())
-                await worker.process_inbox()
-                await _until(lambda: _has_settled(service, worker.reports_sent))
-                retrying.cancel()
+            invoices = InvoiceWorkflow(settings.bootstrap_servers, ledger.url, say=click.echo)
+            async with invoices.worker as worker:
+                retrying = tasks.create_task(worker.run())
+                await invoices.process_inbox()
+                await _until(lambda: _has_settled(service, invoices.reports_sent))
+                worker.stop()
+                await retrying
             counts = _events_by_result(service)
             service.stop()
 

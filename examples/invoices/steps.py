@@ -1,16 +1,17 @@
 """The workflow's steps, and the invoices that go through them."""
 
-import json
 import re
 import urllib.request
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 from examples.invoices import erp
+from exception_router_client import StepError, encode
 
 Invoice = dict[str, Any]
 
-PURCHASE_ORDERS = {"PO-1": 120.0, "PO-2": 4000.0}
+PURCHASE_ORDERS = {"PO-1": Decimal("120.00"), "PO-2": Decimal("4000.00")}
 API_KEYS = {"stale": "last-year's-key"}
 _MISREAD_DIGITS = str.maketrans("lOS", "105")
 _NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -30,22 +31,14 @@ INBOX = [
 ]
 
 
-class NeedsReviewError(Exception):
-    """The step worked, and its answer is for a person. `members` go into the event."""
-
-    def __init__(self, **members: Any) -> None:
-        super().__init__(members["reason"])
-        self.members = members
-
-
 def extract(invoice: Invoice, _erp_url: str) -> None:
     """Stands in for a model: the more characters it has to guess, the less sure it is."""
     printed = invoice["scan"].split()[-1]
-    total = float(printed.translate(_MISREAD_DIGITS))
+    total = Decimal(printed.translate(_MISREAD_DIGITS))
     confidence = round(len(re.findall(r"[\d.]", printed)) / len(printed), 2)
     if confidence < 0.9:
-        raise NeedsReviewError(
-            reason=f"The total was read as {total:.2f}, with only {confidence:.0%} confidence.",
+        raise StepError(
+            f"The total was read as {total:.2f}, with only {confidence:.0%} confidence.",
             ai={
                 "confidence": confidence,
                 "best_guess": {"total": total},
@@ -59,8 +52,8 @@ def match_purchase_order(invoice: Invoice, _erp_url: str) -> None:
     order, billed = invoice["purchase_order"], invoice["total"]
     ordered = PURCHASE_ORDERS[order]
     if billed != ordered:
-        raise NeedsReviewError(
-            reason=f"The invoice is for {billed:.2f}, but {order} is for {ordered:.2f}.",
+        raise StepError(
+            f"The invoice is for {billed:.2f}, but {order} is for {ordered:.2f}.",
             recommendation="Ask the supplier for a corrected invoice, or raise the order.",
             evidence=[{"label": "Total", "expected": ordered, "actual": billed}],
         )
@@ -69,7 +62,7 @@ def match_purchase_order(invoice: Invoice, _erp_url: str) -> None:
 def post_to_erp(invoice: Invoice, erp_url: str) -> str:
     key = API_KEYS.get(invoice["company"], erp.VALID_KEY)
     request = urllib.request.Request(
-        f"{erp_url}/invoices", json.dumps(invoice).encode(), {"Authorization": f"Bearer {key}"}
+        f"{erp_url}/invoices", encode(invoice), {"Authorization": f"Bearer {key}"}
     )
     with _NO_PROXY.open(request, timeout=erp.SLOW_REPLY_SECONDS / 2) as reply:
         return str(reply.read().decode())
