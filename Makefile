@@ -2,7 +2,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: help demo dev test lint format bench test-install pins clean
+.PHONY: help demo dev test lint format schemas accuracy bench-size bench test-install test-interop pins clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
@@ -30,11 +30,25 @@ format: $(READY) ## Format the code
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+schemas: $(READY) ## Write the JSON Schemas and the AsyncAPI document from the models
+	for name in event packet policy examples; do \
+		$(BIN)/exception-router schema $$name > schemas/published/$$name.schema.json || exit; done
+	$(BIN)/exception-router schema asyncapi > schemas/published/asyncapi.json
+
+accuracy: $(READY) ## Score the built-in knowledge on errors captured from real libraries
+	$(BIN)/python -m benchmarks.accuracy $(ARGS)
+
+bench-size: $(READY) ## Measure how the time to classify an error grows with its size
+	$(BIN)/python -m benchmarks.size
+
 bench: $(READY) ## Measure throughput on a local Kafka
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
 
 test-install: $(READY) ## Install from a wheel and from the last commit, and run each elsewhere
 	$(BIN)/pytest tests/install $(ARGS)
+
+test-interop: $(READY) ## Run workers written in other languages against the router
+	$(BIN)/pytest tests/interop $(ARGS)
 
 pins: $(READY) ## Pin the newest dependencies in deploy/constraints.txt
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \
