@@ -2,7 +2,7 @@
 
 import click
 
-from console.commands import check, demo, emit, route, serve, tail, test
+from console.commands import check, demo, emit, route, schema, serve, tail, test
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -13,6 +13,6 @@ def main() -> None:
 
 for command in (
     *(serve.run, serve.dev, demo.demo, emit.emit, tail.tail),
-    *(route.route, check.check, test.run_examples),
+    *(route.route, check.check, test.run_examples, schema.schema),
 ):
     main.add_command(command)

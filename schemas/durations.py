@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, WithJsonSchema
 
 from schemas.limits import MAX_DURATION_MS
 
@@ -39,4 +39,5 @@ def format_duration(milliseconds: int) -> str:
     return f"{milliseconds // _UNITS[unit]}{unit}" if milliseconds else "0s"
 
 
-Duration = Annotated[int, BeforeValidator(parse_duration, json_schema_input_type=str)]
+_AS_WRITTEN = {"anyOf": [{"type": "string", "pattern": f"^(?:0|{_WHOLE.pattern})$"}, {"const": 0}]}
+Duration = Annotated[int, BeforeValidator(parse_duration), WithJsonSchema(_AS_WRITTEN)]

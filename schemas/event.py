@@ -17,11 +17,13 @@ class Error(BaseModel):
     type: str | None = None
     message: str | None = None
     code: str | None = None
-    status: int | None = None
+    status: int | None = Field(default=None, description="An HTTP status.")
     stack: str | None = None
     retryable: bool | None = None
-    retry_after: float | None = Field(default=None, ge=0, description="Seconds")
-    maybe_applied: bool | None = None
+    retry_after: float | None = Field(default=None, ge=0, description="Seconds.")
+    maybe_applied: bool | None = Field(
+        default=None, description="Whether it may have taken effect."
+    )
     cause: "Error | None" = None
 
     def chain(self) -> list["Error"]:
@@ -55,7 +57,7 @@ class Facts(BaseModel):
 
     workflow: str
     step: str | None = None
-    item_id: str | None = None
+    item_id: str | None = Field(default=None, description="What the work is about.")
     run_id: str | None = None
     occurred_at: AwareDatetime | None = None
     dependency: str | None = None
@@ -64,21 +66,21 @@ class Facts(BaseModel):
     evidence: list[Evidence] | None = None
     ai: Ai | None = None
     completed_steps: list[Any] | None = None
-    side_effects: list[Any] | None = None
+    side_effects: list[Any] | None = Field(default=None, description="Effects left half done.")
     context: dict[str, Any] | None = None
-    payload: Any = None
+    payload: Any = Field(default=None, description="The step's input.")
     payload_encoding: Literal["base64"] | None = None
 
 
 class Event(Facts):
-    id: str | None = None
+    id: str | None = Field(default=None, description="Unique to this report.")
     class_: Class | None = Field(default=None, alias="class")
     category: str | None = None
     severity: Severity | None = None
     reason: str | None = None
     recommendation: str | None = None
-    idempotent: bool | None = None
+    idempotent: bool | None = Field(default=None, description="Whether it is safe to repeat.")
     attempt: int | None = Field(default=None, ge=1, le=MAX_ATTEMPT)
     case_id: str | None = None
     outcome: Outcome = Outcome.FAILED
-    reference: str | None = None
+    reference: str | None = Field(default=None, description="The destination's record id.")

@@ -23,17 +23,17 @@ class Packet(Facts):
     class_: Class = Field(alias="class")
     category: str
     severity: Severity
-    rule: str
+    rule: str = Field(description="A policy rule's name, or builtin: or event: and a cause.")
     policy_version: str
     reason: str = Field(min_length=1)
     recommendation: str = Field(min_length=1)
     actions: list[Action]
     owner: str
-    due_at: AwareDatetime
-    fingerprint: str
+    due_at: AwareDatetime = Field(description="The owner's deadline, or when a retry fell due.")
+    fingerprint: str = Field(description="Shared by failures with one cause.")
     maybe_applied: bool
-    held: bool
-    attempt: int
+    held: bool = Field(description="Not to be repeated until someone confirms what happened.")
+    attempt: int = Field(description="The first run is attempt 1.")
     max_attempts: int
     first_failed_at: AwareDatetime
     source: Source

@@ -56,12 +56,16 @@ class _Section(BaseModel):
 
 
 class Retry(_Section):
-    max_attempts: int | None = Field(default=None, ge=1, lt=MAX_ATTEMPT)
+    max_attempts: int | None = Field(
+        default=None, ge=1, lt=MAX_ATTEMPT, description="Counts the first run."
+    )
     initial_delay: Duration | None = None
     multiplier: float | None = Field(default=None, ge=1)
     max_delay: Duration | None = None
-    max_age: Duration | None = None
-    jitter: float | None = Field(default=None, ge=0, le=1)
+    max_age: Duration | None = Field(default=None, description="From the first failure.")
+    jitter: float | None = Field(
+        default=None, ge=0, le=1, description="The random share of a delay."
+    )
     topic: Topic | None = None
     send: Literal["packet", "original"] | None = None
     all_consumers_idempotent: bool | None = None
@@ -73,8 +77,8 @@ class Outcomes(_Section):
 
 
 class Step(_Section):
-    idempotent: bool | None = None
-    all_consumers_idempotent: bool | None = None  # the same as under `retry`
+    idempotent: bool | None = Field(default=None, description="Whether it is safe to repeat.")
+    all_consumers_idempotent: bool | None = Field(default=None, description="As under `retry`.")
     dependency: Name | None = None
     retry: Retry = Retry()
     outcomes: Outcomes = Outcomes()
@@ -122,7 +126,9 @@ class Then(_Section):
 
 class Rule(_Section):
     name: Name
-    when: dict[str, Any]
+    when: dict[str, Any] = Field(
+        description="Fields, each with a value or operators; and any, all, not."
+    )
     then: Then
 
 

@@ -21,6 +21,7 @@ _SIGNS = {
     Sign.WORDING: "its wording,",
     Sign.BROAD: "a general type or code,",
     Sign.HINT: "a hint in its wording,",
+    Sign.CLUE: "clues in its wording, among them",
 }
 _BASES = {
     "event:class": "the event states it",

@@ -1,11 +1,15 @@
 """The form of the knowledge's data files. docs/knowledge.md describes it for their authors."""
 
+import re
 import tomllib
 from importlib.resources import files
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from schemas.vocabulary import Class, Severity
+
+_TERM = re.compile(r"(?<!\\)\{([a-z_]+)\}")
 
 
 class _Data(BaseModel):
@@ -24,6 +28,8 @@ class Diagnosis(_Data):
     advice: str
     # Diagnoses that this one is a more exact account of. It wins where both match.
     refines: list[str] = []
+    # Any sign of it means that the action may have applied, whatever else the error says.
+    casts_doubt: bool = False
 
 
 class Signs(_Data):
@@ -37,6 +43,7 @@ class Signs(_Data):
     wording: list[str] = []  # patterns
     broad: list[str] = []  # codes and types that errors of other kinds have too
     hints: list[str] = []  # patterns that errors of other kinds match too
+    clues: list[list[str]] = []  # sets of patterns that mean something only if all of them match
 
 
 class Family(_Data):
@@ -54,8 +61,23 @@ class Family(_Data):
 def built_in() -> dict[str, Family]:
     folder = files("router.classify")
     paths = [folder / "diagnoses.toml", *(folder / "families").iterdir()]
-    return {
-        path.name: Family.model_validate(tomllib.loads(path.read_text(encoding="utf-8")))
+    written = {
+        path.name: tomllib.loads(path.read_text(encoding="utf-8"))
         for path in sorted(paths, key=lambda each: each.name)
         if path.name.endswith(".toml")
     }
+    terms = {
+        name: words for one in written.values() for name, words in one.pop("terms", {}).items()
+    }
+    return {name: Family.model_validate(_expanded(one, terms)) for name, one in written.items()}
+
+
+def _expanded(value: Any, terms: dict[str, list[str]]) -> Any:
+    """With each `{name}` standing for any one of the patterns that a `[terms]` table lists."""
+    if isinstance(value, dict):
+        return {key: _expanded(each, terms) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_expanded(each, terms) for each in value]
+    if isinstance(value, str) and "{" in value:
+        return _TERM.sub(lambda term: f"(?:{'|'.join(_expanded(terms[term[1]], terms))})", value)
+    return value

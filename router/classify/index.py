@@ -27,6 +27,7 @@ class Sign(IntEnum):
     WORDING = 6
     BROAD = 7
     HINT = 8
+    CLUE = 9
 
 
 class Hit(NamedTuple):
@@ -60,6 +61,7 @@ class Index:
         self._statuses: dict[str, list[Diagnosis]] = defaultdict(list)
         worded: list[Hit] = []
         classes: list[Hit] = []
+        self._clues = [(d, patterns) for d, signs in entries for patterns in signs.clues]
         for diagnosis, signs in entries:
             # SDKs often name an exception after its code, so the two are looked up together.
             for table, names in (
@@ -77,6 +79,7 @@ class Index:
             ):
                 worded += [Hit(sign, each, diagnosis) for each in patterns]
         self._worded = Patterns((hit.seen, hit) for hit in worded)
+        self._clue_parts = Patterns((each, each) for _, parts in self._clues for each in parts)
         self._classes = Patterns((f"^(?:{hit.seen})$", hit) for hit in classes)
 
     def hits(self, signals: Signals) -> Iterator[Hit]:
@@ -93,3 +96,9 @@ class Index:
                     yield Hit(sign, name, diagnosis)
         yield from self._classes.search("\n".join(stated).encode("utf-8", "replace"))
         yield from self._worded.search(signals.wording)
+
+    def clues(self, signals: Signals) -> Iterator[Hit]:
+        found = set(self._clue_parts.search(signals.wording))
+        for diagnosis, parts in self._clues:
+            if found.issuperset(parts):
+                yield Hit(Sign.CLUE, parts[-1], diagnosis)

@@ -74,11 +74,14 @@ class Knowledge:
 
     def find(self, chain: Sequence[Link]) -> Finding | None:
         """The root cause beats its wrappers, a better sign a worse one, and caution a tie."""
-        matches = sorted(_unrefined(self.matches(chain)), key=_rank)
-        if not matches:
+        found = self.matches(chain)
+        if not found:
             return None
-        best = matches[0]
-        maybe_applied = _any_doubt(matches) if best.transient else best.diagnosis.maybe_applied
+        ranked = sorted(_unrefined(found), key=_rank)
+        best = ranked[0]
+        maybe_applied = any(each.diagnosis.casts_doubt for each in found) or (
+            _any_doubt(ranked) if best.transient else best.diagnosis.maybe_applied
+        )
         return Finding(best.diagnosis, maybe_applied, best)
 
     def matches(self, chain: Sequence[Link]) -> list[Match]:
@@ -96,7 +99,12 @@ class Knowledge:
                     for hit in hits
                     if not (general and hit.seen in taken)
                 ]
-        return matches
+        # Clues are too weak to be weighed against any other sign, on any link.
+        return matches or [
+            Match(wrappers, hit.sign, True, hit.seen, hit.diagnosis)
+            for wrappers, link in enumerate(said)
+            for hit in self._general.clues(link)
+        ]
 
 
 def _unrefined(matches: list[Match]) -> list[Match]:
@@ -107,10 +115,10 @@ def _unrefined(matches: list[Match]) -> list[Match]:
             refiners.setdefault(name, set()).add((each.transient, each.sign))
 
     def is_refined(match: Match) -> bool:
-        # Against a code or a type, it takes a sign as good to bring about a retry.
+        # A code or a type does not yield to a status, nor to wording that would have it retried.
         firm = match.specific and not match.transient
         return any(
-            not (firm and transient and sign >= Sign.STATUS)
+            not (firm and (sign is Sign.STATUS or (transient and sign is Sign.WORDING)))
             for transient, sign in refiners.get(match.diagnosis.name, ())
         )
 
@@ -120,12 +128,14 @@ def _unrefined(matches: list[Match]) -> list[Match]:
 def _any_doubt(ranked: list[Match]) -> bool:
     """So "503: read timed out" is retried only if a timeout would be.
 
-    A code or a type speaks for its whole link. A bug that struck on top of the root cause counts.
+    On its own link, a code or a type outweighs all but its equals and a vendor's own sentences.
+    A bug that struck on top of the root cause counts.
     """
     best: dict[int, Match] = {}
     for each in ranked:
         leader = best.setdefault(each.wrappers, each)
-        heard = not leader.specific or (each.sign, each.general) == (leader.sign, leader.general)
+        equal = (each.sign, each.general) == (leader.sign, leader.general)
+        heard = equal or each.sign is Sign.MESSAGE or not leader.specific
         if heard and (each.transient or each.specific) and each.diagnosis.maybe_applied:
             return True
     return False

@@ -65,7 +65,7 @@ def read(link: Link) -> Signals:
     text = _ECHOED_DATA.sub("", _URL.sub("", whole) if "://" in whole else whole)
     labelled = [(one or other).rstrip(".") for one, other in _LABELLED_CODE.findall(text)]
     # A name that the knowledge does not list may still be made of words that it does.
-    names = [_unqualified(kind), *link.codes]
+    names = [_unqualified(kind), *link.codes, *(each for each in labelled if each.isupper())]
     words = [" ".join(_HUMP.sub(" ", name).split()) for name in names if name]
     return Signals(
         codes=[spelling for code in (*link.codes, *labelled) for spelling in _spellings(code)],

@@ -102,7 +102,7 @@ def read(record: Record, source: Source) -> DeadLetter | None:
     if error := dialect and _error(record, dialect):
         event["error"] = error
     else:
-        event["error"] = f"a record in {record.topic}, which does not say why it failed"
+        event["error"] = errors.NO_DETAILS
         event["class"] = source.class_
     if retry := _our_retry(record.value):
         # Wrapped as a payload, it would grow with each trip.

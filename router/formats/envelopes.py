@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from router.formats import drafts, exact_json, framing, values
+from router.formats import drafts, errors, exact_json, framing, values
 from router.formats.drafts import Draft, Members, Skipped, at, name_at, present
 from router.records import Record
 from router.text import brief, label
@@ -100,6 +100,7 @@ def read(envelope: Envelope) -> Draft | Skipped:
         "step": at(data, "step") or (None if ours else stem),
     }
     event |= {name: value for name, value in defaults.items() if values.is_blank(at(event, name))}
+    event.setdefault("event_type", envelope.type)  # like any unknown member, it joins `context`
     if envelope.id:
         event |= present(data_id=data.get("id")) | {"id": envelope.id}
     return Draft(event, label(envelope.source) or None, id_scope=envelope.source)
@@ -120,17 +121,16 @@ def _ending(kind: str) -> tuple[str, str | None]:
 
 def _failure(envelope: Envelope, data: Members, ours: bool) -> Members:
     """The type says that something failed, and the data has no `error`."""
-    unexplained = {"message": f"the event's type is {brief(envelope.type)}, and it has no error"}
     given = envelope.data
     if isinstance(given, bytes):
         text = given.decode("utf-8", "replace")
         if "\ufffd" in text or not "".join(text.split()).isprintable():
-            return {"error": unexplained} | drafts.opaque(given)
+            return {"error": errors.NO_DETAILS} | drafts.opaque(given)
         given = text
     if isinstance(given, str):
-        return {"error": given.strip() or unexplained}
+        return {"error": given.strip() or errors.NO_DETAILS}
     if ours:
-        return data | {"error": unexplained}
+        return data | {"error": errors.NO_DETAILS}
     if any(name_at(data, each) for each in _ERROR_MEMBERS):
         return {"error": data}
-    return {"error": name_at(data, "reason") or unexplained, "payload": given}
+    return {"error": name_at(data, "reason") or errors.NO_DETAILS, "payload": given}

@@ -5,6 +5,9 @@ from typing import Any
 from router.formats import traces
 from router.formats.drafts import Members, at, name_at, present
 
+# For a failure that gives none. It has no word of the sender's, which might be taken for a sign.
+NO_DETAILS = "no details were given"
+
 # google/rpc/code.proto, by number.
 _RPC_CODES = (
     *("OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND"),

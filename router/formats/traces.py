@@ -21,6 +21,7 @@ _HEADING = re.compile(
 _SOUNDS_LIKE_A_TYPE = re.compile(
     r"(?:Error|Exception|Timeout|Failure|Fault|Violation|Throwable)$|(?:\.|::)_?[A-Z][a-z][\w$]*$"
 )
+_REPR = re.compile(r"(?:[A-Z][a-z]{1,30}){2,8}\([)'\"]")
 _RUBY = re.compile(rf"\S{{1,300}}:\d+:in [`'][^']{{0,200}}': (.*) \(({_NAME})\)$")
 _PREAMBLE = re.compile(r'Exception in thread "[^"]{0,200}" |Unhandled [eE]xception[.:] |Uncaught ')
 
@@ -86,6 +87,7 @@ def _raised(lines: list[str], *, surely: bool = False) -> Raised:
     if ruby := _RUBY.match(first[:2000]):
         return Raised(ruby[2], ruby[1])
     heading = _HEADING.match(first)
+    surely = surely or bool(_REPR.match(first) and first.endswith(")"))
     if heading and (surely or _SOUNDS_LIKE_A_TYPE.search(heading[1])):
         message = "\n".join([unquoted(first[heading.end() :]), *lines[1:]])
         return Raised(heading[1], message.strip(), heading[2])

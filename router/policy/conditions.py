@@ -142,7 +142,8 @@ class _Compiler:
 
     def _test(self, field: str, operator: str, operand: Any, path: Path) -> Condition:
         try:
-            return Test(field, operator, operand, operators.make(operator, operand, field), path)
+            operand = operators.canonical(operator, operand, field)
+            return Test(field, operator, operand, operators.make(operator, operand), path)
         except ValueError as problem:
             return self._refuse(path, str(problem))
 

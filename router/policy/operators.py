@@ -19,14 +19,14 @@ NAMES = ("equals", "in", "glob", "matches", "exists", *COMPARISONS)
 _WORDS = {"class": Class, "severity": Severity, "outcome": Outcome, "route": Route}
 
 
-def make(name: str, operand: Any, field: str) -> _Test:
+def make(name: str, operand: Any) -> _Test:
     """Raises ValueError, saying what to write instead."""
     if name == "equals":
-        return _equals(operand, field)
+        return _equals(operand)
     if name == "in":
         if not isinstance(operand, list):
             raise ValueError("must be a list, like [502, 504]")
-        choices = [_equals(one, field) for one in operand]
+        choices = [_equals(one) for one in operand]
         return lambda value: any(choice(value) for choice in choices)
     if name == "exists":
         wanted = values.flag(operand)
@@ -42,16 +42,24 @@ def make(name: str, operand: Any, field: str) -> _Test:
     raise ValueError(f"unknown operator `{name}`; {suggest(name, NAMES)}")
 
 
+def canonical(name: str, operand: Any, field: str) -> Any:
+    """With a class, a severity or the like spelled as the contract does. Raises ValueError."""
+    if field not in _WORDS or name not in ("equals", "in"):
+        return operand
+    words = [str(each) for each in _WORDS[field]]
+    if isinstance(operand, list):
+        return [_word(str(each), words) for each in operand]
+    return _word(str(operand), words)
+
+
 def spell(operand: Any) -> str:
     return operand if isinstance(operand, str) else json.dumps(operand, default=str)
 
 
-def _equals(expected: Any, field: str) -> _Test:
+def _equals(expected: Any) -> _Test:
     """The policy's value sets the kind: `500` equals `"500.0"`, and `true` equals `"true"`."""
     if expected is None or isinstance(expected, dict | list):
         raise ValueError("must be text, a number, true or false; for absence use {exists: false}")
-    if field in _WORDS:
-        expected = _word(str(expected), [str(each) for each in _WORDS[field]])
     if isinstance(expected, bool):
         return lambda value: str(value).lower() == str(expected).lower()
     if isinstance(expected, int | float):

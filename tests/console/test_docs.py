@@ -25,9 +25,8 @@ def blocks(language):
 
 
 def test_every_policy_loads_and_the_defaults_shown_are_the_built_in_ones():
-    assert {policy(text).step("any", None) for text in blocks("yaml")} == {
-        policy().step("any", None)
-    }
+    policies = [text for text in blocks("yaml") if not text.startswith("examples:")]
+    assert {policy(text).step("any", None) for text in policies} == {policy().step("any", None)}
 
 
 def test_every_event_is_readable():

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from functools import cache
 
 from router.policy.load import load_policy
 
@@ -43,5 +44,6 @@ def echo(packet):
     return {"exr-case-id": packet["case_id"], "exr-attempt": packet["attempt"]}
 
 
+@cache
 def policy(text=""):
     return load_policy(text.encode(), "policy.yaml")

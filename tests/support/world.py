@@ -31,10 +31,10 @@ class World:
     def routes(self):
         return [packet["route"] for packet in self.packets]
 
-    def send(self, event, headers=None):
+    def send(self, event, headers=None, key=None):
         self.offset += 1
-        record = Record("in", 0, self.offset, self.now, as_bytes(event), None, as_headers(headers))
-        (arrival,) = decode(record, now=self.now)
+        record = Record("in", 0, self.offset, self.now, as_bytes(event), key, as_headers(headers))
+        (arrival,) = decode(record, now=self.now, source=self.policy.sources[0])
         names = {
             case.id: CaseName(case.item_key, case.workflow, case.step, case.item_id)
             for case in self.cases.values()
@@ -65,7 +65,7 @@ class World:
         self.history += decision.entries
         for record in decision.outgoing:
             self.outgoing.append(record)
-            if "exr-reason" not in dict(record.headers):
+            if record.key == record.case_id.encode():
                 Packet.model_validate(packet := json.loads(record.value))
                 self.packets.append(packet)
             if record.attempt and self.publishing:

@@ -31,7 +31,7 @@ def read(given: Members) -> Draft | Skipped:
     if kind == "task-succeeded":
         return Draft(event | {"outcome": "succeeded"}, "celery")
     error = _error(name_at(given, "exception"), at(given, "traceback"))
-    return Draft(event | {"error": error or "the task failed with no details"}, "celery")
+    return Draft(event | {"error": error or errors.NO_DETAILS}, "celery")
 
 
 def _error(exception: str, traceback: object) -> Members:

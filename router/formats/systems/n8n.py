@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from router.formats import errors
 from router.formats.drafts import Draft, Members, at, name_at, present
 from router.text import digest
 
@@ -19,7 +20,7 @@ def read(given: Members) -> Draft:
         "step": at(failure, "node.name") or at(execution, "lastNodeExecuted"),
         "run_id": run,
         "occurred_at": moment,
-        "error": _error(failure) or "the execution failed with no details",
+        "error": _error(failure) or errors.NO_DETAILS,
         "context": present(url=at(execution, "url"), retry_of=at(execution, "retryOf")),
     }
     return Draft(event, "n8n", id_scope=name_at(given, "workflow.id"))

@@ -39,5 +39,5 @@ def read(given: Members) -> Draft | Skipped:
     if word_at(given, "job.facets.jobType.jobType") == "dag" and message == "task_failure":
         return Skipped("the DAG failed because a task did, which has an event of its own")
     error = errors.assemble(None, message, at(facets, "errorMessage.stackTrace"))
-    event |= {"error": error or "the run failed with no details", "payload": conf or None}
+    event |= {"error": error or errors.NO_DETAILS, "payload": conf or None}
     return Draft(event, "openlineage", tries=tries)

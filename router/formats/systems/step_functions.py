@@ -31,7 +31,7 @@ def read(given: Members) -> Draft | Skipped:
             unexplained = (
                 {"type": "States.Timeout", "message": "the execution timed out"}
                 if ended == "timedout"
-                else {"message": "the execution failed, and gave no error or cause"}
+                else errors.NO_DETAILS
             )
             event["error"] = _error(given, _MAX_NESTED_EXECUTIONS) or unexplained
             event["payload"] = step_input

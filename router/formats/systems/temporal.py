@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from router.formats import drafts, values
+from router.formats import drafts, errors, values
 from router.formats.drafts import Draft, Members, Skipped, at, name_at, present, word_at
 from router.formats.traces import MAX_CHAIN
 from router.text import brief
@@ -48,7 +48,7 @@ def read(given: Members) -> Draft | Skipped:
     for failure in reversed(chain):
         error = _error(failure) | present(cause=error or None)
     if not error:
-        error = {"message": "it timed out" if kind in _TIMED_OUT else "it failed with no details"}
+        error = {"message": "it timed out" if kind in _TIMED_OUT else errors.NO_DETAILS}
     if word_at(attributes, "retryState").endswith("nonretryablefailure"):
         error["retryable"] = False
     return Draft(event | {"error": error}, "temporal")

@@ -54,6 +54,5 @@ def _error(category: str, message: str) -> Members:
     error = errors.assemble(message=message)
     if category == "UNHANDLED_ERROR_EVENT" and (code := _BPMN_CODE.search(message)):
         error["type"] = code[1]
-    return error | present(**{"code" if "type" in error else "type": category}) or {
-        "message": "an incident with no details"
-    }
+    error |= present(**{"code" if "type" in error else "type": category})
+    return error or {"message": errors.NO_DETAILS}
