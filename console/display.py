@@ -11,6 +11,7 @@ from rich.text import Text
 
 from router.cases.preview import unreadable
 from router.formats import exact_json
+from router.formats.drafts import count
 from router.records import Record
 from router.text import brief, printable
 from schemas import headers
@@ -31,9 +32,28 @@ def members(record: Record) -> dict[str, Any]:
         (packet,) = exact_json.values(exact_json.decode_text(record.value or b""), max_depth=256)
     except ValueError:
         packet = None
-    if isinstance(packet, dict) and "case_id" in packet:
+    if isinstance(packet, dict) and packet.keys() >= {"message_id", "case_id", "route"}:
         return packet
+    if record.header_values(headers.MESSAGE_ID):
+        return _original(record)
     return {"route": None, "skipped": "the record was not written by the router"}
+
+
+def _original(record: Record) -> dict[str, Any]:
+    """A retry under `send: original`, of which only the headers are ours."""
+    said: dict[str, Any] = {
+        "route": Route.RETRY.value,
+        "reason": "The original record, sent again.",
+    }
+    for name in (headers.CASE_ID, headers.WORKFLOW, headers.STEP, headers.CLASS):
+        said[_member(name)] = next(iter(record.header_values(name)), None)
+    for name in (headers.ATTEMPT, headers.MAX_ATTEMPTS):
+        said[_member(name)] = count(next(iter(record.header_values(name)), None))
+    return said
+
+
+def _member(header: str) -> str:
+    return header.removeprefix(headers.PREFIX).replace("-", "_")
 
 
 def subject(packet: dict[str, Any]) -> str:

@@ -46,9 +46,11 @@ async def _enqueue(
     producer: AIOKafkaProducer, topic: str, record: Written
 ) -> asyncio.Future[object]:
     delivery: asyncio.Future[object]
+    # aiokafka refuses a record that has neither a key nor a value.
+    value = b"" if record.key is None and record.value is None else record.value
     try:
         delivery = await producer.send(
-            topic, record.value, record.key, partition=0, headers=list(record.headers)
+            topic, value, record.key, partition=0, headers=list(record.headers)
         )
     except MessageSizeTooLargeError as error:
         delivery = asyncio.get_running_loop().create_future()

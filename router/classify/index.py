@@ -12,7 +12,7 @@ from router.classify.signals import Signals, key
 
 Value = TypeVar("Value")
 
-_PATTERN_MEMORY = 64 * 1024 * 1024  # a ceiling on RE2's cache of states, which grows as needed
+_PATTERN_MEMORY = 24 * 1024 * 1024  # for each set. RE2 empties its cache of states at this size
 
 
 class Sign(IntEnum):

@@ -15,6 +15,7 @@ from schemas.vocabulary import Class
 
 _MAX_FOUND_CODES = 8
 _MAX_REMEMBERED_CHARACTERS = 8000
+_VAGUE = (Sign.STATUS, Sign.BROAD)
 # Where signs are equally telling, the class that repeats nothing wins.
 _CAUTION = {Class.BUSINESS: 0, Class.AI_UNCERTAINTY: 0, Class.TRANSIENT: 2}
 
@@ -69,6 +70,13 @@ class Knowledge:
         self._general = Index(
             [(self.diagnoses[name], s) for one in families for name, s in one.anywhere.items()]
         )
+        self._refinable = {
+            refined
+            for one in families
+            for name, signs in one.anywhere.items()
+            if signs.clues and self.diagnoses[name].class_ is not Class.TRANSIENT
+            for refined in self.diagnoses[name].refines
+        }
         dialects = [(one.marks, _Dialect(one, self.diagnoses)) for one in families]
         self._marks = Patterns((mark, dialect) for marks, dialect in dialects for mark in marks)
 
@@ -99,12 +107,19 @@ class Knowledge:
                     for hit in hits
                     if not (general and hit.seen in taken)
                 ]
-        # Clues are too weak to be weighed against any other sign, on any link.
-        return matches or [
+        return self._by_clues(said, matches) or matches
+
+    def _by_clues(self, said: list[signals.Signals], others: list[Match]) -> list[Match]:
+        """Clues count only if there is no other sign, or just a status that they all refine."""
+        names = {each.diagnosis.name for each in others}
+        if not names <= self._refinable or any(each.sign not in _VAGUE for each in others):
+            return []
+        clues = [
             Match(wrappers, hit.sign, True, hit.seen, hit.diagnosis)
             for wrappers, link in enumerate(said)
             for hit in self._general.clues(link)
         ]
+        return clues if all(names <= set(each.diagnosis.refines) for each in clues) else []
 
 
 def _unrefined(matches: list[Match]) -> list[Match]:

@@ -44,6 +44,10 @@ _STATUS = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 
+# Quick tests that spare most messages the two slow patterns above.
+_LABEL = re.compile("code|type|reason|sqlstate|['\"]:")
+_STATUS_NUMBER = re.compile(r"[45]\d\d\b", re.ASCII)
+
 
 class Signals(NamedTuple):
     codes: list[str]  # stated, or labelled as a code in the message
@@ -63,7 +67,8 @@ def key(name: str) -> str:
 def read(link: Link) -> Signals:
     whole, kind = _plain(link.message), _plain(link.type or "")[:500].rstrip(".: ")
     text = _ECHOED_DATA.sub("", _URL.sub("", whole) if "://" in whole else whole)
-    labelled = [(one or other).rstrip(".") for one, other in _LABELLED_CODE.findall(text)]
+    found = _LABELLED_CODE.findall(text) if _LABEL.search(text.lower()) else ()
+    labelled = [(one or other).rstrip(".") for one, other in found]
     # A name that the knowledge does not list may still be made of words that it does.
     names = [_unqualified(kind), *link.codes, *(each for each in labelled if each.isupper())]
     words = [" ".join(_HUMP.sub(" ", name).split()) for name in names if name]
@@ -78,7 +83,8 @@ def read(link: Link) -> Signals:
 
 
 def _status(*texts: str) -> int | None:
-    found = next(filter(None, map(_STATUS.search, texts)), None)
+    likely = filter(_STATUS_NUMBER.search, texts)
+    found = next(filter(None, map(_STATUS.search, likely)), None)
     return int(found[found.lastindex or 0]) if found else None
 
 

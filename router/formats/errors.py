@@ -25,6 +25,11 @@ def standard(given: Members) -> Members:
         # An API's whole reply, which has the error inside it.
         outer = {k: v for k, v in given.items() if k != "error" and (k, v) != ("type", "error")}
         given = outer | inner
+    elif isinstance(inner, str) and inner.isidentifier() and "code" not in given:
+        # OAuth's and Slack's replies, where it is a code.
+        given = {("code" if key == "error" else key): value for key, value in given.items()}
+    elif isinstance(inner, str) and "message" not in given:
+        given = {("message" if key == "error" else key): value for key, value in given.items()}
     if name := _rpc_code(given):
         return _from_rpc_status(given, name)
     if "detail" in given or "title" in given:

@@ -160,6 +160,7 @@ _ERROR: _Shape = _Shape(
         "name": "type",
         "error_type": "type",
         "error_message": "message",
+        "error_description": "message",
         "error_code": "code",
         "status_code": "status",
         "http_status": "status",

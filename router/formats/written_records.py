@@ -20,7 +20,7 @@ def of_line(line: bytes) -> Written:
         with suppress(ValueError):
             (given,) = exact_json.values(exact_json.decode_text(line))
             is_record = isinstance(given, dict) and given.keys() >= {"headers", "value"}
-            if is_record and "workflow" not in given:
+            if is_record and given.keys().isdisjoint(("workflow", "error", "reason", "outcome")):
                 return of_members(given)
     return Written(line)
 

@@ -57,6 +57,8 @@ class Document:
         except MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             advice = next(say for sign, say in _YAML_ADVICE if sign in str(error.problem))
+            if "\xa0" in "".join(self._text.splitlines()[max(line - 2, 0) : line]):
+                advice = "replace the no-break space here with a plain one"
             problem = brief(str(error.problem))
             raise PolicyError(f"{file_name}:{line}: not valid YAML: {problem}; {advice}") from None
         except (YAMLError, ValueError, TypeError, RecursionError) as error:

@@ -7,10 +7,13 @@ import pytest
 from consumers.health import Health
 from consumers.metrics import Metrics
 from consumers.settings import Settings
+from router.classify.family import Signs
 from router.formats import files
 from schemas import headers
 from schemas.event import Event
 from schemas.packet import Packet
+from schemas.policy import Retry, Source
+from schemas.vocabulary import Format
 from store.census import Census
 from tests.support.events import policy
 from tests.support.rig import ROOT
@@ -44,6 +47,10 @@ def members(model):
         ("event.md", [name for name in members(Event) if name != "payload_encoding"]),
         ("packet.md", members(Packet)),
         ("packet.md", [v for k, v in vars(headers).items() if k.isupper() and k != "PREFIX"]),
+        ("policy.md", [f"retry.{name}" for name in members(Retry)] + members(Source)),
+        ("formats.md", [each for each in list(Format)[2:] if not each.is_dead_letters]),
+        ("dead-letters.md", [each for each in Format if each.is_dead_letters]),
+        ("knowledge.md", members(Signs)),
         ("running.md", [f"EXR_{name.upper()}" for name in Settings.model_fields]),
     ],
 )
@@ -66,5 +73,6 @@ def test_every_link_leads_somewhere():
     for page in PAGES.values():
         for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / target if target else page).read_text()
-            titles = [title.lower().replace(" ", "-") for title in re.findall("(?m)^#+ (.*)", text)]
+            titles = re.findall("(?m)^#+ (.*)", text.lower().replace("'", ""))
+            titles = [title.replace(" ", "-") for title in titles]
             assert not anchor or anchor in titles, f"{page.name}: {target}#{anchor}"

@@ -42,6 +42,18 @@ def test_what_emit_sends_tail_shows_just_as_route_foretold(rig):
 
 
 @on_sqlite
+def test_emit_sends_a_whole_record_and_tail_shows_an_original_by_its_headers(rig):
+    router = rig.start("defaults: {retry: {initial_delay: 10ms, send: original}}")
+    error = {"__streams.errors.exception": "java.net.ConnectException", "empty": None}
+    line = json.dumps({"headers": error, "key": "k", "value": {"base64": "AP8="}})
+    assert rig.run("emit", "-", stdin=f'{line}\n{{"headers": [], "value": null}}'.encode()).stdout
+    router.until_metric("published_total:retry-with-delay", 1)
+    (sent,) = rig.read("retry-with-delay")
+    assert (sent.key, sent.value, router.results()["skipped"]) == (b"k", b"\x00\xff", 1)
+    assert b"(transient, attempt 2 of 5)  The original" in rig.run("tail", "--no-follow").stdout
+
+
+@on_sqlite
 def test_emit_names_the_line_that_kafka_refuses_and_sends_the_rest(rig):
     result = rig.run("emit", "-", stdin=b"{}\n" + b"x" * 2_000_000 + b"\n{}")
     assert (result.returncode, b":2: not sent" in result.stderr) == (1, True)

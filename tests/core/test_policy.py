@@ -189,6 +189,7 @@ def test_the_dependency_is_the_events_else_the_policys_else_the_step():
         ("rules: [{name: r, when: {step: {glob: [a, b]}}, then: {}}]", "must be one pattern"),
         ("defaults: {}\ndefaults: {}", ":2: not valid YAML: found duplicate key"),
         ("defaults:\n\tretry: {}", ":2: not valid YAML"),
+        ("defaults:\n  idempotent:\xa0true\n  retry: {}", "replace the no-break space"),
         ("- a list", ":1: the file: must be a mapping"),
         ("a: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("a: &a [*a, *a]", "aliases expand"),

@@ -103,6 +103,10 @@ def test_the_original_is_sent_as_it_came_less_the_frameworks_headers_and_with_ou
     assert dict(sent.headers)["exr-attempt"] == b"2"
 
 
+def test_a_tombstone_that_no_framework_has_marked_is_skipped():
+    assert routed(None, None, "sources: [{topic: in, format: plain}]", key=b"k")["route"] is None
+
+
 def test_two_groups_failing_on_one_record_are_two_cases_and_a_repeat_is_one():
     world = World(orders())
     results = [world.send(VALUE, spring(group=group)) for group in ("billing", "audit", "audit")]

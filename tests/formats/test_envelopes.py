@@ -169,6 +169,12 @@ ERROR_INFO = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "AP
             {"code": "INVALID_ARGUMENT", "status": 400, "reason": "API_KEY_INVALID"},
             "permanent",
         ),
+        (
+            {"error": "invalid_grant", "error_description": "No"},
+            {"code": "invalid_grant", "message": "No"},
+            "permanent",
+        ),
+        ({"error": "Too Many Requests"}, {"message": "Too Many Requests"}, "transient"),
         ({"type": "Odd", "code": 14}, {"code": "14"}, "unknown"),
         (
             {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},

@@ -1,6 +1,7 @@
 """The knowledge's data files are sound, and each gives the right verdict on its examples."""
 
 import json
+import random
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -64,6 +65,13 @@ def test_a_family_is_well_formed(name):
     # Text is matched in lower case, so a capital letter outside an escape would never match.
     assert [each for each in patterns if re2.search(r"(^|[^\\])[A-Z]", each)] == []
     assert [each for each in patterns if re2.search(each, "")] == []
+
+
+def test_a_sign_is_still_found_when_varied_text_has_filled_the_pattern_cache():
+    words = " ".join(path.read_text(encoding="utf-8") for path in EXAMPLES).split()
+    message = " ".join(random.Random(1).choices(words, k=20_000)) + " the outcome is unknown"
+    found = built_in().matches([links.Link(None, message.replace("[SQL: ", ""))])
+    assert "outcome-unknown" in {each.diagnosis.name for each in found}
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
