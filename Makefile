@@ -2,7 +2,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: help demo dev test lint format schemas accuracy bench-size bench test-install test-interop pins clean
+.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench test-install test-interop pins clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
@@ -37,6 +37,9 @@ schemas: $(READY) ## Write the JSON Schemas and the AsyncAPI document from the m
 
 accuracy: $(READY) ## Score the built-in knowledge on errors captured from real libraries
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
+
+capture: $(READY) ## Capture those errors again; needs Go, Node, a JDK, micromamba and 2 GB
+	$(BIN)/python tests/accuracy/capture/run.py benchmarks/errors/captured.jsonl
 
 bench-size: $(READY) ## Measure how the time to classify an error grows with its size
 	$(BIN)/python -m benchmarks.size
