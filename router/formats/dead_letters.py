@@ -180,10 +180,6 @@ def _our_retry(value: bytes | None) -> Members | None:
         (packet,) = exact_json.values(exact_json.decode_text(value))
     except ValueError:
         return None
-    if (
-        not isinstance(packet, dict)
-        or packet.get("route") != Route.RETRY
-        or "case_id" not in packet
-    ):
+    if drafts.at(packet, "route") != Route.RETRY or "case_id" not in packet:
         return None
     return {name: packet[name] for name in _FROM_OUR_RETRY if name in packet}

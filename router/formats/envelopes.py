@@ -77,10 +77,13 @@ def read(envelope: Envelope) -> Draft | Skipped:
     data = envelope.data if isinstance(envelope.data, dict) else {}
     ours = bool(name_at(data, "workflow"))
     stem, ending = _ending(envelope.type)
-    stated = ("error", "outcome", "reason", "ai") if ours else ("error",)
+    # In other data, members of these names mean other things.
+    stated = ["error", "outcome", "reason", "ai"] if ours else ["error"]
+    if ending == "failed":
+        stated.append("ai")
     says = [name for name in stated if at(data, name) not in (None, "", False, {}, [])]
 
-    if ending == "passed":
+    if ending == "passed" and "outcome" not in says:
         return Skipped(f"its type says that no one need act ({brief(envelope.type, 80)})")
     if ending == "succeeded" and says in ([], ["reason"]):
         event = (data if ours else {}) | {"outcome": "succeeded"}

@@ -104,6 +104,8 @@ def test_a_cloud_event_is_known_by_its_source_and_id_in_either_mode():
         (cloud_event(data={"title": "Slow down", "status": 429}), "transient"),
         (cloud_event(data="HTTP 401 Unauthorized"), "permanent"),
         (cloud_event("relay", data={"type": "task-failed", "uuid": "u"}), "unknown"),
+        (cloud_event(data={"ai": {"confidence": 0.2}}), "ai_uncertainty"),
+        (cloud_event("order.retried", data=EVENT | {"outcome": "failed"}), "transient"),
         (cloud_event("OrderFailed.v2", data={"order": 7}), "unknown"),
         (cloud_event("order.timed_out", data_base64="AAEC"), "unknown"),
         (cloud_event("order.created", data={"order": 7}), None),
