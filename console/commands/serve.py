@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 import structlog
@@ -34,7 +34,12 @@ def run(**given: Any) -> None:
     """Run the service until SIGTERM or Ctrl-C. SIGHUP reloads the policy."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the service can take it
     settings = options.read_settings(given)
-    _serve(settings, options.read_policy(settings))
+    try:
+        policy = options.read_policy(settings)
+    except click.ClickException as error:
+        logs.configure(settings.log_level)
+        _refuse(error.message)
+    _serve(settings, policy)
 
 
 @click.command()
@@ -75,6 +80,11 @@ def playground(given: dict[str, Any], port: int = 0) -> Iterator[Settings]:
         raise click.ClickException(str(error)) from None
 
 
+def _refuse(problem: str) -> NoReturn:
+    structlog.get_logger().error("cannot_run", problem=problem)
+    raise SystemExit(2) from None
+
+
 def _serve(settings: Settings, policy: Policy) -> None:
     from consumers.service import CannotRunError, Service
 
@@ -109,8 +119,7 @@ def _serve(settings: Settings, policy: Policy) -> None:
     try:
         asyncio.run(until_signalled())
     except CannotRunError as error:
-        structlog.get_logger().error("cannot_run", problem=str(error))
-        raise SystemExit(2) from None
+        _refuse(str(error))
     except Exception as error:
         structlog.get_logger().error("crashed", **logs.without_data(error))
         raise SystemExit(1) from None

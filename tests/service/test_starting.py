@@ -30,12 +30,19 @@ def test_it_creates_its_topics_with_the_brokers_defaults(rig):
     [
         "sources: [{topic: dead-letter}]",
         "sources: [{topic: PREFIX-retry-with-delay}]",
+        "sources: [{topic: exception-router-state}]",
+        "workflows: {w: {steps: {s: {retry: {topic: workflow-failures}}}}}",
         "rules: [{name: r, when: {}, then: {retry: {topic: PREFIX-workflow-failures}}}]",
     ],
 )
-def test_it_refuses_to_read_what_it_writes_under_a_prefix(rig, policy):
+def test_it_refuses_to_read_what_it_writes(rig, policy):
     rig.set_policy(policy)
     assert "both an input and an output" in refusal(rig.launch())
+
+
+def test_it_refuses_a_policy_with_a_mistake(rig):
+    rig.set_policy("defaults:\n  idempotnt: true")
+    assert "policy.yaml:2: defaults.idempotnt: unknown key" in refusal(rig.launch())
 
 
 def test_it_refuses_a_store_that_does_not_match_kafka_before_reading_anything(rig):
