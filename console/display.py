@@ -29,7 +29,7 @@ def members(record: Record) -> dict[str, Any]:
         case_ids = record.header_values(headers.CASE_ID)
         return unreadable(reasons[-1]) | {"case_id": case_ids[-1] if case_ids else None}
     try:
-        (packet,) = exact_json.values(exact_json.decode_text(record.value or b""), max_depth=256)
+        packet = exact_json.only_value(record.value or b"", max_depth=256)
     except ValueError:
         packet = None
     if isinstance(packet, dict) and packet.keys() >= {"message_id", "case_id", "route"}:

@@ -18,7 +18,7 @@ def fingerprint(event: Event, chain: Sequence[Link], rule: str) -> str:
         root = chain[-1]
         cause: tuple[object, ...] = (
             root.type,
-            root.codes[0] if root.codes else None,
+            root.code,
             root.status,
             _masked(root.message, event),
         )

@@ -19,9 +19,17 @@ class Link(NamedTuple):
     codes: tuple[str, ...] = ()
     status: int | None = None
 
+    @property
+    def code(self) -> str | None:
+        return self.codes[0] if self.codes else None
+
     def members(self) -> dict[str, str | int | None]:
-        code = self.codes[0] if self.codes else None
-        return {"type": self.type, "message": self.message, "code": code, "status": self.status}
+        return {
+            "type": self.type,
+            "message": self.message,
+            "code": self.code,
+            "status": self.status,
+        }
 
 
 def of(error: Error) -> tuple[Link, ...]:
@@ -29,14 +37,15 @@ def of(error: Error) -> tuple[Link, ...]:
     given = error.chain()
     links = [_stated(each) for each in given]
     for depth, each in enumerate(given):
-        told = max((traces.parse(text or "") for text in (each.message, each.stack)), key=_detail)
+        in_message = traces.parse(each.message or "")
+        told = max(in_message, traces.parse(each.stack or ""), key=_detail)
         if not told:
             continue
         link, first = links[depth], told[0]
         if link.type and first.type and not traces.same_type(link.type, first.type):
             told = [traces.Raised(None, ""), *told]  # it tells of a cause, not of this error
         else:
-            message = next(iter(traces.parse(link.message)), first).message
+            message = next(iter(in_message), first).message
             codes = (*link.codes, first.code) if first.code else link.codes
             links[depth] = Link(link.type or first.type, message, codes, link.status)
         links += [

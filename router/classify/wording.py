@@ -69,7 +69,7 @@ def _details(event: Event, chain: Sequence[Link]) -> list[str]:
 
 def _describe_error(chain: Sequence[Link]) -> str:
     root = next((each for each in reversed(chain) if each.message), chain[0])
-    stated = dict.fromkeys(str(each) for each in (root.type, root.status, *root.codes[:1]) if each)
+    stated = dict.fromkeys(str(each) for each in (root.type, root.status, root.code) if each)
     names = " ".join([each for each in stated if each not in root.message])
     return brief(": ".join(filter(None, (names, root.message))))
 

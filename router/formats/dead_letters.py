@@ -177,7 +177,7 @@ def _our_retry(value: bytes | None) -> Members | None:
     if not value or b'"message_id"' not in value or Route.RETRY.encode() not in value:
         return None
     try:
-        (packet,) = exact_json.values(exact_json.decode_text(value))
+        packet = exact_json.only_value(value)
     except ValueError:
         return None
     if drafts.at(packet, "route") != Route.RETRY or "case_id" not in packet:

@@ -43,7 +43,7 @@ _REPORTS = frozenset(("error", "reason", "ai", "outcome"))
 
 def read(given: Members, wanted: Format) -> Draft | Skipped:
     """A value that no decoder knows is taken to be in the router's own format."""
-    if wanted is Format.NATIVE or (_is_native(given) and "specversion" not in given):
+    if wanted is Format.NATIVE or _is_native(given):
         return Draft(given)
     if envelope := envelopes.in_value(given):
         return read_envelope(envelope, wanted)
@@ -52,7 +52,7 @@ def read(given: Members, wanted: Format) -> Draft | Skipped:
 
 def read_envelope(envelope: Envelope, wanted: Format) -> Draft | Skipped:
     data = envelope.data
-    if not isinstance(data, dict) or (_is_native(data) and "specversion" not in data):
+    if not isinstance(data, dict) or _is_native(data):
         return envelopes.read(envelope)
     inner = envelopes.in_value(data)
     found = read_envelope(inner, wanted) if inner else _of_a_system(data, wanted)
@@ -62,7 +62,8 @@ def read_envelope(envelope: Envelope, wanted: Format) -> Draft | Skipped:
 
 
 def _is_native(given: Members) -> bool:
-    return isinstance(given.get("workflow"), str) and not _REPORTS.isdisjoint(given)
+    reports = isinstance(given.get("workflow"), str) and not _REPORTS.isdisjoint(given)
+    return reports and "specversion" not in given  # a CloudEvent may have any attributes
 
 
 def _of_a_system(given: Members, wanted: Format) -> Draft | Skipped | None:

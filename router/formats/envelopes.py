@@ -68,8 +68,7 @@ def in_headers(record: Record) -> Envelope | None:
 
 
 def _json(raw: bytes) -> Any:
-    (value,) = exact_json.values(exact_json.decode_text(raw))
-    return values.structure(value)
+    return values.structure(exact_json.only_value(raw))
 
 
 def read(envelope: Envelope) -> Draft | Skipped:

@@ -86,6 +86,12 @@ def values(text: str, max_depth: int = MAX_DEPTH) -> list[Any]:
     return found
 
 
+def only_value(raw: bytes, max_depth: int = MAX_DEPTH) -> Any:
+    """Raises ValueError unless the bytes hold exactly one JSON value."""
+    (value,) = values(decode_text(raw), max_depth)
+    return value
+
+
 def _depth(level: list[Any]) -> int:
     depth = 0
     while level := [value for value in level if isinstance(value, dict | list)]:

@@ -55,7 +55,7 @@ def parse(text: str) -> list[Raised]:
         chain = _outermost_first(_INLINE_CAUSE.sub("\n", text).splitlines())
     else:
         chain = [_raised([text])] if text else []
-    del chain[MAX_CHAIN // 2 : -MAX_CHAIN // 2]
+    drop_middle(chain)
     # "ExecutionException: java.net.ConnectException: refused" names its cause in its message.
     while chain and chain[-1].type and len(chain) < MAX_CHAIN:
         inner = _raised([chain[-1].message])
@@ -63,6 +63,11 @@ def parse(text: str) -> list[Raised]:
             break
         chain.append(inner)
     return chain
+
+
+def drop_middle(chain: list[Any]) -> None:
+    """Leaves both ends: the outermost says what was being done, and the root why it failed."""
+    del chain[MAX_CHAIN // 2 : -MAX_CHAIN // 2]
 
 
 def as_error(text: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def of_line(line: bytes) -> Written:
     """An object with `headers` and `value` is a record. Anything else is a record's value."""
     if b'"headers"' in line and b'"value"' in line:
         with suppress(ValueError):
-            (given,) = exact_json.values(exact_json.decode_text(line))
+            given = exact_json.only_value(line)
             is_record = isinstance(given, dict) and given.keys() >= {"headers", "value"}
             if is_record and given.keys().isdisjoint(("workflow", "error", "reason", "outcome")):
                 return of_members(given)

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from router.formats import drafts, errors, values
+from router.formats import drafts, errors, traces, values
 from router.formats.drafts import Draft, Members, Skipped, at, name_at, present, word_at
-from router.formats.traces import MAX_CHAIN
 from router.text import brief
 
 _SUFFIX = "eventattributes"
@@ -68,7 +67,7 @@ def _chain(failure: Any) -> list[Members]:
     while isinstance(failure, dict):
         chain.append(failure)
         failure = failure.get("cause")
-    del chain[MAX_CHAIN // 2 : -MAX_CHAIN // 2]
+    traces.drop_middle(chain)
     return chain
 
 
