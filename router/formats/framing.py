@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from contextlib import suppress
 
 from schemas.limits import MAX_EVENT_BYTES
 
@@ -37,10 +38,14 @@ def inflated(value: bytes) -> bytes:
 
 def size(value: bytes | None) -> int:
     """The bytes that reading this value will take."""
-    try:
-        return max(len(value), len(unframe(value))) if value else 0
-    except ValueError:
-        return len(value or b"")
+    value = value or b""
+    largest = len(value)
+    with suppress(ValueError):
+        # Counted by itself, since a CloudEvent keeps what is inside even if that is not JSON.
+        value = inflated(value)
+        largest = max(largest, len(value))
+        largest = max(largest, len(unframe(value)))
+    return largest
 
 
 def _is_wide_text(value: bytes) -> bool:

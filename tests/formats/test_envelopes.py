@@ -191,3 +191,9 @@ def test_an_error_may_be_a_problem_or_an_rpc_status(error, members, class_):
         members,
         class_,
     )
+
+
+def test_gzip_of_binary_data_is_sized_too_since_a_cloud_event_keeps_it():
+    value = gzip.compress(b"\x00\xff" * 10**5)
+    assert len(routed(value, BINARY)["payload"]) > 2 * 10**5
+    assert size(Record("in", 0, 0, None, value)) == 2 * 10**5
