@@ -194,6 +194,6 @@ def test_an_error_may_be_a_problem_or_an_rpc_status(error, members, class_):
 
 
 def test_gzip_of_binary_data_is_sized_too_since_a_cloud_event_keeps_it():
-    value = gzip.compress(b"\x00\xff" * 10**5)
+    value = gzip.compress(b"\x01\xff" * 10**5)  # it starts as a registry prefix does
     assert len(routed(value, BINARY)["payload"]) > 2 * 10**5
     assert size(Record("in", 0, 0, None, value)) == 2 * 10**5
