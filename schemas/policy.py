@@ -3,23 +3,14 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StringConstraints,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, model_validator
 
 from schemas import topics
 from schemas.durations import Duration
-from schemas.limits import MAX_ATTEMPT, MAX_LABEL, MAX_TEXT
+from schemas.limits import MAX_ATTEMPT
+from schemas.owners import Notifications, Owner, Target
+from schemas.sections import Name, Section, Topic
 from schemas.vocabulary import Class, Format, Route, Severity
-
-Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_LABEL, pattern=r"^[^\x00]*$")]
-Topic = Annotated[str, StringConstraints(pattern=topics.NAME_PATTERN)]
-
 
 FORMAT_ALIASES = {
     "airflow": Format.OPENLINEAGE,
@@ -36,26 +27,7 @@ _Format = Annotated[
 ]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, str_max_length=MAX_TEXT
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_is_absent(cls, given: Any) -> Any:
-        """In YAML, a key with nothing after it is null."""
-        if isinstance(given, dict):
-            known = cls.keys()
-            return {k: v for k, v in given.items() if v is not None or k not in known}
-        return {} if given is None else given
-
-    @classmethod
-    def keys(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items()]
-
-
-class Retry(_Section):
+class Retry(Section):
     max_attempts: int | None = Field(
         default=None, ge=1, lt=MAX_ATTEMPT, description="Counts the first run."
     )
@@ -71,24 +43,58 @@ class Retry(_Section):
     all_consumers_idempotent: bool | None = None
 
 
-class Outcomes(_Section):
+class Outcomes(Section):
     expected: bool | None = None
     within: Duration | None = Field(default=None, gt=0)
 
 
-class Step(_Section):
+class Decisions(Section):
+    topic: Topic | None = None
+
+
+class Fallback(Section):
+    action: Name = Field(description="The workflow's name for its other way to do the step.")
+    automatic: bool = Field(default=False, description="Used unasked once the budget is spent.")
+
+
+_Fallback = Annotated[
+    Fallback,
+    BeforeValidator(
+        lambda given: {"action": given} if isinstance(given, str) else given,
+        json_schema_input_type=Fallback | Name,
+    ),
+]
+_OwnerByClass = Annotated[
+    dict[Class, Name],
+    BeforeValidator(
+        lambda given: dict.fromkeys(Class, given) if isinstance(given, str) else given,
+        json_schema_input_type=dict[Class, Name] | Name,
+    ),
+]
+
+
+class Step(Section):
     idempotent: bool | None = Field(default=None, description="Whether it is safe to repeat.")
     all_consumers_idempotent: bool | None = Field(default=None, description="As under `retry`.")
     dependency: Name | None = None
     retry: Retry = Retry()
     outcomes: Outcomes = Outcomes()
+    decisions: Decisions = Decisions()
+    owner: _OwnerByClass = Field(default={}, description="One name, or a name for each class.")
+    reconcile: bool | None = Field(
+        default=None, description="Ask the workflow about an uncertain outcome before a person."
+    )
+    compensate: Name | Literal[False] | None = Field(
+        default=None, description="The action that undoes the step; false if it needs none."
+    )
+    fallback: _Fallback | None = None
 
 
 class Workflow(Step):
     steps: dict[Name, Step] = {}
 
 
-class Source(_Section):
+class Source(Section):
     topic: Topic
     format: _Format = Format.AUTO
     workflow: Name | None = None
@@ -104,7 +110,7 @@ class Source(_Section):
         return self
 
 
-class Then(_Section):
+class Then(Section):
     class_: Class | None = Field(default=None, alias="class")
     route: Route | None = None
     category: Name | None = None
@@ -124,7 +130,7 @@ class Then(_Section):
         return self
 
 
-class Rule(_Section):
+class Rule(Section):
     name: Name
     when: dict[str, Any] = Field(
         description="Fields, each with a value or operators; and any, all, not."
@@ -132,24 +138,41 @@ class Rule(_Section):
     then: Then
 
 
-class PolicyFile(_Section):
+class Redact(Section):
+    """What people are not shown."""
+
+    fields: list[Name] = Field(default=[], description="Dotted paths, or names at any depth.")
+    patterns: list[Name] = Field(default=[], description="RE2 patterns, hidden in any text.")
+    secrets: bool = Field(default=True, description="Hide well-known kinds of secret.")
+
+
+class PolicyFile(Section):
     defaults: Step = Step()
     sources: list[Source] = Field(default=[Source(topic=topics.FAILURES)], min_length=1)
     workflows: dict[Name, Workflow] = {}
     rules: list[Rule] = []
+    owners: dict[Name, Owner] = {}
+    targets: list[Target] = []
+    notifications: Notifications = Notifications()
+    redact: Redact = Redact()
+
+    def step_sections(self) -> Iterator[tuple[tuple[str | int, ...], Step]]:
+        """The defaults, each workflow and each step, with the keys that lead to it."""
+        yield ("defaults",), self.defaults
+        for name, workflow in self.workflows.items():
+            yield ("workflows", name), workflow
+            for step, settings in workflow.steps.items():
+                yield ("workflows", name, "steps", step), settings
 
     def retry_sections(self) -> Iterator[tuple[tuple[str | int, ...], Retry]]:
         """Each `retry`, with the keys that lead to it."""
-        yield ("defaults", "retry"), self.defaults.retry
-        for name, workflow in self.workflows.items():
-            yield ("workflows", name, "retry"), workflow.retry
-            for step, settings in workflow.steps.items():
-                yield ("workflows", name, "steps", step, "retry"), settings.retry
+        for path, settings in self.step_sections():
+            yield (*path, "retry"), settings.retry
         for index, rule in enumerate(self.rules):
             yield ("rules", index, "then", "retry"), rule.then.retry
 
 
-class Example(_Section):
+class Example(Section):
     name: Name
     topic: Topic | None = None
     event: Any = None
@@ -159,7 +182,7 @@ class Example(_Section):
     expect: dict[str, Any] = Field(min_length=1)
 
 
-class ExamplesFile(_Section):
+class ExamplesFile(Section):
     """The file of examples that is kept beside a policy."""
 
     examples: list[Example] = Field(min_length=1)

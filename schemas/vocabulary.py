@@ -68,6 +68,8 @@ OPEN_STATES = (
     State.RECONCILING,
     State.COMPENSATING,
 )
+# In these a person acts next. In the other open states, a timer or the workflow does.
+WITH_A_PERSON = (State.NEEDS_REVIEW, State.AWAITING_INFORMATION)
 
 
 class Action(StrEnum):
@@ -80,6 +82,7 @@ class Action(StrEnum):
     REQUEST_INFORMATION = "request_information"
     RETRY = "retry"
     APPROVE = "approve"
+    FALLBACK = "fallback"
     CONFIRM_APPLIED = "confirm_applied"
     CONFIRM_NOT_APPLIED = "confirm_not_applied"
     COMPENSATE = "compensate"
@@ -87,6 +90,34 @@ class Action(StrEnum):
     CANCEL = "cancel"
     RESOLVE = "resolve"
     REOPEN = "reopen"
+
+
+class Request(StrEnum):
+    """What a workflow may be asked to do, and then report on."""
+
+    RETRY = "retry"
+    APPROVE = "approve"
+    FALLBACK = "fallback"
+    RECONCILE = "reconcile"
+    COMPENSATE = "compensate"
+
+
+class NoticeKind(StrEnum):
+    """Why an owner is sent a message."""
+
+    ASSIGNED = "assigned"
+    REMINDER = "reminder"
+    OVERDUE = "overdue"
+    ESCALATED = "escalated"
+    REVIEW_DUE = "review_due"
+
+
+class Role(StrEnum):
+    """The roles that are not owners' names."""
+
+    ADMIN = "admin"
+    VIEWER = "viewer"
+    SENDER = "sender"
 
 
 class Format(StrEnum):

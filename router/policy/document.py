@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -80,7 +80,10 @@ class Document:
 
 
 def describe(error: ValidationError, model: type[BaseModel]) -> list[Mistake]:
-    return [Mistake(each["loc"], _describe(each, model)) for each in error.errors()]
+    return [
+        Mistake(tuple(key for key in each["loc"] if key != "[key]"), _describe(each, model))
+        for each in error.errors()
+    ]
 
 
 def _describe(error: ErrorDetails, model: type[BaseModel]) -> str:
@@ -101,9 +104,11 @@ def _keys_at(section: Any, path: Path) -> list[str]:
     steps: Iterator[str | int] = iter(path)
     for key in steps:
         section = section.model_fields[key].annotation
-        if not (isinstance(section, type) and issubclass(section, BaseModel)):
+        if get_origin(section) in (list, dict):
             section = get_args(section)[-1]
             next(steps)  # the list's index, or the mapping's name
+        while arguments := get_args(section):
+            section = arguments[0]  # of an optional or annotated section
     return list(section.keys())
 
 
