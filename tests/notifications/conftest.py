@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.receivers import http_receiver, smtp_server, webhook_receiver
+
+
+@pytest.fixture
+def receiver():
+    with http_receiver() as started:
+        yield started
+
+
+@pytest.fixture
+def webhook():
+    with webhook_receiver() as started:
+        yield started
+
+
+@pytest.fixture
+def mailbox():
+    with smtp_server() as started:
+        yield started
