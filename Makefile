@@ -18,7 +18,7 @@ dev: $(READY) ## Run the router on a local Kafka until Ctrl-C
 	@$(BIN)/exception-router dev
 
 test: lint ## Lint, check types, and run every test on real Kafka, SQLite and PostgreSQL
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: $(READY) ## Check style, types and imports
 	$(BIN)/ruff check .

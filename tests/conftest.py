@@ -1,5 +1,10 @@
-"""Real servers, started once for the whole run. One that cannot start fails its tests."""
+"""Real servers. One that cannot start fails its tests.
 
+Each pytest process starts its own, once, so a test may crash them while others run in parallel.
+"""
+
+import os
+import sys
 import uuid
 
 import pytest
@@ -18,13 +23,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# A test's broker does not live long enough to repay the optimising compiler's work.
+os.environ.setdefault("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1")
+
 
 def _say(request):
-    """Shows setup progress, which pytest would otherwise capture."""
+    """Shows setup progress, which pytest would capture. A parallel worker has no stdout."""
 
     def say(message):
         with request.config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
-            print(f"\n{message}", end=" ", flush=True)
+            print(f"\n{message}", end=" ", file=sys.stderr, flush=True)
 
     return say
 

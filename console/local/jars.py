@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from console.local.programs import Package, Say, SetupError, require
+from console.local.programs import Package, Say, SetupError, cache_folder, one_at_a_time, require
 
 KAFKA_VERSION = "4.1.2"
 _LOG4J_VERSION = "2.25.3"  # that of the log4j-core which comes with this Kafka
@@ -37,19 +37,24 @@ def java(say: Say) -> str:
 
 
 def kafka_jars(say: Say) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "exception-router"
-    jars = cache / f"kafka-{KAFKA_VERSION}"
-    if jars.is_dir():
-        return jars
+    jars = cache_folder() / f"kafka-{KAFKA_VERSION}"
+    if not jars.is_dir():
+        # Two runs of Maven would also write to the same local repository.
+        with one_at_a_time("download", say):
+            if not jars.is_dir():
+                _download(jars, say)
+    return jars
+
+
+def _download(jars: Path, say: Say) -> None:
     maven = require(_MAVEN, lambda: shutil.which("mvn"), say)
     say(f"Fetching Apache Kafka {KAFKA_VERSION} with Maven (about 45 MB, once) into {jars}")
-    cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+    jars.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
         _fetch(maven, Path(scratch), say)
-        # The folder appears whole or not at all, also when two processes fetch at once.
+        # The folder appears whole or not at all, also where the cache cannot be locked.
         with suppress(OSError):
             (Path(scratch) / "jars").rename(jars)
-    return jars
 
 
 def _fetch(maven: str, folder: Path, say: Say) -> None:

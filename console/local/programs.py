@@ -1,13 +1,22 @@
 """Finding the programs that a local Kafka needs, and installing them where that is possible."""
 
+import fcntl
 import os
+import random
 import shutil
 import socket
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 
 Say = Callable[[str], None]
+
+# Below the ports that Linux and macOS give to outgoing connections, any of which could take a
+# server's port before it has started, or while it is down.
+_PORTS = range(20_000, 30_000)
 
 
 class SetupError(Exception):
@@ -22,10 +31,34 @@ class Package:
     brew: str
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "exception-router"
+
+
+@contextmanager
+def one_at_a_time(work: str, say: Say) -> Iterator[None]:
+    """Waits until no other process of this user is at the same work."""
+    with ExitStack() as stack:
+        # A cache that cannot be locked, such as a read-only one, still serves a lone process.
+        with suppress(OSError):
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context((cache_folder() / f"{work}.lock").open("a"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                say(f"Waiting for another process to finish its {work}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def require(package: Package, find: Callable[[], str | None], say: Say) -> str:
     """What `find` finds, after installing the package if need be. It never asks for a password."""
-    if found := find():
-        return found
+    # Looking waits too: a program can be found before its installation has finished.
+    with one_at_a_time("setup", say):
+        return find() or _install(package, find, say)
+
+
+def _install(package: Package, find: Callable[[], str | None], say: Say) -> str:
     commands = _install_commands(package)
     if not commands:
         raise SetupError(f"{package.title} is needed. Install it, and put it on the PATH.")
@@ -58,17 +91,27 @@ def _install_commands(package: Package) -> list[list[str]]:
 
 
 def free_ports(count: int, preferred: int = 0) -> list[int]:
-    """Different loopback ports. The first is `preferred`, if that is free."""
-    held = []
-    for wanted in [preferred] + [0] * (count - 1):
-        try:
-            held.append(socket.create_server(("127.0.0.1", wanted)))
-        except OSError:
-            held.append(socket.create_server(("127.0.0.1", 0)))
-    ports = [each.getsockname()[1] for each in held]
-    for each in held:
-        each.close()
+    """Loopback ports that no other call gets, in any process, for as long as this one lives.
+
+    The first is `preferred`, if that is free.
+    """
+    candidates = [preferred] * bool(preferred) + random.sample(_PORTS, len(_PORTS))
+    ports = list(islice(filter(_reserve, candidates), count))
+    if len(ports) < count:
+        raise SetupError(f"No port is free on 127.0.0.1 from {_PORTS[0]} to {_PORTS[-1]}.")
     return ports
+
+
+def _reserve(port: int) -> bool:
+    """Holds the UDP port of the same number as a token, which leaves TCP to the server."""
+    with socket.socket(type=socket.SOCK_DGRAM) as token:
+        try:
+            token.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            return False
+        token.detach()
+    return True
 
 
 def dying_with_us(command: list[str]) -> list[str]:

@@ -36,9 +36,10 @@ def kombu(body):
         b"\x00\x00\x01\x7b\x00" + RAW,
         b"\x00\x00\x00\x00\x00" + RAW,
         b"\x01" + bytes(range(16)) + RAW,
-        gzip.compress(RAW),
-        gzip.compress(b"\x00\x00\x00\x00\x07" + RAW),
-        gzip.compress(RAW[:9]) + gzip.compress(RAW[9:]),
+        # With the time in them, parallel workers would give these tests different ids.
+        gzip.compress(RAW, mtime=0),
+        gzip.compress(b"\x00\x00\x00\x00\x07" + RAW, mtime=0),
+        gzip.compress(RAW[:9], mtime=0) + gzip.compress(RAW[9:], mtime=0),
         TEXT.encode("utf-16-be"),
         TEXT.encode("utf-32-be"),
         TEXT.encode("utf-32"),
