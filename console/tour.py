@@ -44,8 +44,8 @@ async def run(settings: Settings, policy: Policy) -> None:
     async for record in watch(settings.connection, policy.output_topics(), back=None, follow=False):
         packet = display.members(record)
         journeys[packet["case_id"]].append(packet)
-    with closing(open_database(settings.store)) as database:
-        cases = register.read(database, journeys)
+    with closing(open_database(settings.store)) as database, database.reading() as connection:
+        cases = register.read(database, connection, journeys)
 
     click.echo("\nWhere each failure went:")
     rows = [_row(journey, cases[case_id]) for case_id, journey in journeys.items()]

@@ -122,7 +122,7 @@ class Publisher:
 
     def _obstacle(self, row: Waiting) -> Park | None:
         context = self._context
-        if row.attempt and not context.input_is_current:
+        if row.request and not context.input_is_current:
             return _READ_INPUT_FIRST
         topic = context.settings.topic(row.topic)
         if topic in self._topics.unusable:

@@ -24,13 +24,13 @@ class Topology:
         self.sources: dict[str, Source] = {}
         # The policy has been checked for these by itself. A prefix can make two names one.
         if self.state in self.outputs:
-            raise TopologyError(f"{self.state} is the router's own, and cannot be a retry topic")
+            raise TopologyError(f"{self.state} is the router's own, and cannot be an output")
         for source in policy.sources:
             name = settings.topic(source.topic)
             if name in self.outputs or name == self.state:
                 raise TopologyError(
                     f"topic {name} is both an input and an output, so the router would read "
-                    "its own records; change `sources` or `retry.topic` in the policy"
+                    "its own records; change `sources`, `retry.topic` or `decisions.topic`"
                 )
             if self.sources.setdefault(name, source) is not source:
                 raise TopologyError(f"topic {name} is listed twice under `sources`")

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 # Ordered, with repeats and nulls, as in Kafka.
 Headers = Sequence[tuple[str, bytes | None]]
 
+# Stands for the topic of a record that was posted to the API. No topic can have this name.
+OVER_HTTP = "(http)"
+
 
 @dataclass(slots=True)
 class Record:
@@ -33,5 +36,5 @@ class Outgoing:
     key: bytes | None
     value: bytes | None
     headers: Headers
-    # Set on a retry, which is worth sending only while its case still awaits this attempt.
-    attempt: int | None = None
+    # Set on a request, which is worth sending only while it is its case's `request`.
+    request: int | None = None

@@ -6,6 +6,9 @@ from functools import lru_cache
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
+# Senders' clocks differ a little, and some write whole seconds.
+CLOCK_SLACK = 2000
+
 # Earlier times are placeholders, such as 0 or Go's 0001-01-01, rather than real ones.
 EARLIEST = 631_152_000_000  # 1990-01-01
 

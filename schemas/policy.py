@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from schemas import topics
 from schemas.durations import Duration
-from schemas.limits import MAX_ATTEMPT
+from schemas.limits import MAX_ATTEMPT, MAX_LABEL
 from schemas.owners import Notifications, Owner, Target
 from schemas.sections import Name, Section, Topic
 from schemas.vocabulary import Class, Format, Route, Severity
@@ -57,6 +57,12 @@ class Fallback(Section):
     automatic: bool = Field(default=False, description="Used unasked once the budget is spent.")
 
 
+def _an_action(given: Any) -> Any:
+    if given is not False and not (isinstance(given, str) and 0 < len(given) <= MAX_LABEL):
+        raise ValueError("must be the name of the action that undoes the step, or false")
+    return given
+
+
 _Fallback = Annotated[
     Fallback,
     BeforeValidator(
@@ -84,7 +90,7 @@ class Step(Section):
     reconcile: bool | None = Field(
         default=None, description="Ask the workflow about an uncertain outcome before a person."
     )
-    compensate: Name | Literal[False] | None = Field(
+    compensate: Annotated[Name | Literal[False], BeforeValidator(_an_action)] | None = Field(
         default=None, description="The action that undoes the step; false if it needs none."
     )
     fallback: _Fallback | None = None
@@ -170,6 +176,21 @@ class PolicyFile(Section):
             yield (*path, "retry"), settings.retry
         for index, rule in enumerate(self.rules):
             yield ("rules", index, "then", "retry"), rule.then.retry
+
+    def named_topics(self) -> Iterator[tuple[tuple[str | int, ...], str]]:
+        """Each output topic that the policy names, with the keys that lead to it."""
+        decisions = [((*path, "decisions"), each.decisions) for path, each in self.step_sections()]
+        sections: list[tuple[tuple[str | int, ...], Retry | Decisions]]
+        sections = [*self.retry_sections(), *decisions]
+        return (((*path, "topic"), each.topic) for path, each in sections if each.topic)
+
+    def named_owners(self) -> Iterator[tuple[tuple[str | int, ...], str]]:
+        """Each owner that a setting or a rule gives cases to, with the keys that lead to it."""
+        for path, settings in self.step_sections():
+            yield from (((*path, "owner"), name) for name in dict.fromkeys(settings.owner.values()))
+        for index, rule in enumerate(self.rules):
+            if rule.then.owner:
+                yield ("rules", index, "then", "owner"), rule.then.owner
 
 
 class Example(Section):

@@ -16,6 +16,9 @@ from store import tables
 Clock = Callable[[], int]
 Upsert = sqlite.Insert | postgresql.Insert
 
+# Beside the five that are kept open: enough for every loop and every API thread at once.
+_MORE_CONNECTIONS = 20
+
 
 class StoreSetupError(Exception):
     """Waiting will not help: the operator has to change something."""
@@ -85,17 +88,19 @@ class Sqlite(Database):
         "secure_delete=FAST",  # some builds would also write zeros over every sent record
     )
 
-    def __init__(self, path: Path, clock: Clock | None) -> None:
-        url = sa.URL.create("sqlite", database=str(path))
+    def __init__(self, path: Path, clock: Clock | None, *, as_router: bool) -> None:
+        # The timeout is for another process's transaction, such as that of `token create`.
+        url = sa.URL.create("sqlite", database=str(path), query={"timeout": "30"})
         writer = sa.create_engine(url, hide_parameters=True, pool_size=1, max_overflow=0)
-        reader = sa.create_engine(url, hide_parameters=True)
+        reader = sa.create_engine(url, hide_parameters=True, max_overflow=_MORE_CONNECTIONS)
         super().__init__(writer, reader, clock)
         sa.event.listen(writer, "connect", self._configure)
         sa.event.listen(writer, "begin", lambda begun: begun.exec_driver_sql("BEGIN IMMEDIATE"))
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            lock = self._held.enter_context(path.with_name(f"{path.name}.lock").open("a"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if as_router:
+                lock = self._held.enter_context(path.with_name(f"{path.name}.lock").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             with self.writing():
                 pass
         except (OSError, StoreUnavailableError) as error:
@@ -148,7 +153,11 @@ class Postgres(Database):
         url = url.set(drivername="postgresql+psycopg", query=self._TIMEOUTS | dict(url.query))
         # Whatever the server's default, each statement must see what the last lock waited for.
         engine = sa.create_engine(
-            url, hide_parameters=True, isolation_level="READ COMMITTED", paramstyle="format"
+            url,
+            hide_parameters=True,
+            isolation_level="READ COMMITTED",
+            paramstyle="format",
+            max_overflow=_MORE_CONNECTIONS,
         )
         super().__init__(engine, engine, clock)
         sa.event.listen(engine, "connect", self._configure)
@@ -187,7 +196,8 @@ class Postgres(Database):
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(self._SCHEMA_LOCK)))
 
 
-def open_database(url: str, clock: Clock | None = None) -> Database:
+def open_database(url: str, clock: Clock | None = None, *, as_router: bool = True) -> Database:
+    """A SQLite file serves one router at a time. A command may open it beside that router."""
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
@@ -195,7 +205,7 @@ def open_database(url: str, clock: Clock | None = None) -> Database:
     if parsed and parsed.get_backend_name() in ("postgresql", "postgres"):
         return Postgres(parsed, clock)
     if parsed and parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
-        return Sqlite(Path(str(parsed.database)).expanduser(), clock)
+        return Sqlite(Path(str(parsed.database)).expanduser(), clock, as_router=as_router)
     # The URL may hold a password, so it is not repeated.
     raise StoreSetupError("the store must be sqlite:///PATH or postgresql://USER@HOST/DATABASE")
 

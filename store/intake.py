@@ -28,18 +28,29 @@ def take_in(
     keyed, left_out = arrivals.by_event_key(decode(now))
 
     with database.writing() as connection:
-        unseen = _mark_seen(database, connection, keyed, now, dedup_window)
-        new = {key: arrival for key, arrival in keyed.items() if key in unseen}
-        left_out[Result.DUPLICATE] += len(keyed) - len(new)
-
-        echoes = [
-            echo for each in new.values() if isinstance(each, Report) for echo in each.case_ids
-        ]
-        echoed = register.names(database, connection, echoes)
-        inputs = [arrivals.address(arrival, key, echoed) for key, arrival in new.items()]
-        tally = register.apply(database, connection, inputs, policy)
+        tally = admit(database, connection, keyed, now, policy=policy, dedup_window=dedup_window)
         positions.advance(database, connection, next_offsets)
     tally.results.update(left_out)
+    return tally
+
+
+def admit(
+    database: Database,
+    connection: sa.Connection,
+    keyed: Mapping[bytes, arrivals.Arrival],
+    now: int,
+    *,
+    policy: Policy,
+    dedup_window: int,
+) -> register.Tally:
+    """Applies the arrivals whose event keys are new, and counts the rest as duplicates."""
+    unseen = _mark_seen(database, connection, keyed, now, dedup_window)
+    new = {key: arrival for key, arrival in keyed.items() if key in unseen}
+    echoes = [echo for each in new.values() if isinstance(each, Report) for echo in each.case_ids]
+    echoed = register.names(database, connection, echoes)
+    inputs = [arrivals.address(arrival, key, echoed) for key, arrival in new.items()]
+    tally = register.apply(database, connection, inputs, policy)
+    tally.results[Result.DUPLICATE] += len(keyed) - len(new)
     return tally
 
 

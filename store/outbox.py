@@ -8,11 +8,10 @@ from typing import NamedTuple
 import orjson
 import sqlalchemy as sa
 
-from router.cases.inputs import RetryPublished
+from router.cases.inputs import RequestPublished
 from router.policy.policy import Policy
 from router.records import Headers
 from schemas.durations import SECOND
-from schemas.vocabulary import State
 from store import register, rows
 from store.database import Database
 from store.lease import Lease
@@ -34,7 +33,7 @@ class Waiting(NamedTuple):
     id: int
     case_id: str
     topic: str
-    attempt: int | None
+    request: int | None
     size: int
 
 
@@ -53,7 +52,7 @@ class Claimed(NamedTuple):
 class Claim(NamedTuple):
     batch_id: str
     records: list[Claimed]
-    withdrawn: int  # retries dropped because their cases no longer await them
+    withdrawn: int  # requests dropped because their cases no longer await them
     parked: int
 
 
@@ -81,7 +80,7 @@ def claim(lease: Lease, obstacle: Callable[[Waiting], Park | None], *, with_park
         if lease.check(connection).claimed_batch is not None:
             raise RuntimeError("the last claim has not been settled")
         waiting = _waiting(database, connection, with_parked=with_parked, limit=_BATCH_ROWS)
-        wanted = _without_obsolete_retries(database, connection, waiting)
+        wanted = _without_obsolete_requests(database, connection, waiting)
         chosen, parked = _choose(wanted, _first_parked(database, connection, wanted), obstacle)
 
         now = database.now(connection)
@@ -120,15 +119,15 @@ def settle(lease: Lease, committed_batch: str | None, policy: Policy) -> Counter
             )
 
         connection.execute(unclaimed.values(last_batch=committed_batch))
-        deleting = outbox.delete().returning(outbox.c.route, outbox.c.case_id, outbox.c.attempt)
+        deleting = outbox.delete().returning(outbox.c.route, outbox.c.case_id, outbox.c.request)
         sent = [
             row
             for these in database.among(outbox.c.id, orjson.loads(state.claimed_rows))
             for row in connection.execute(deleting.where(these))
         ]
-        retries = [RetryPublished(case_id, attempt) for _, case_id, attempt in sent if attempt]
-        names = register.names(database, connection, [retry.case_id for retry in retries])
-        inputs = [(names[retry.case_id].item_key, retry) for retry in retries]
+        asked = [RequestPublished(case_id, request) for _, case_id, request in sent if request]
+        names = register.names(database, connection, [each.case_id for each in asked])
+        inputs = [(names[each.case_id].item_key, each) for each in asked if each.case_id in names]
         register.apply(database, connection, inputs, policy)
     return Counter(route for route, _, _ in sent)
 
@@ -145,20 +144,18 @@ def _waiting(
     )
 
 
-def _without_obsolete_retries(
+def _without_obsolete_requests(
     database: Database, connection: sa.Connection, waiting: list[Waiting]
 ) -> list[Waiting]:
     """A success that comes while a retry is still here, perhaps parked for days, cancels it."""
-    retries = [row for row in waiting if row.attempt]
-    query = sa.select(cases.c.id, cases.c.attempt).where(
-        cases.c.state == State.AWAITING_OUTCOME.value
-    )
+    requests = [row for row in waiting if row.request]
+    query = sa.select(cases.c.id, cases.c.request)
     awaited = {
-        (case_id, attempt)
-        for these in database.among(cases.c.id, {row.case_id for row in retries})
-        for case_id, attempt in connection.execute(query.where(these))
+        (case_id, request)
+        for these in database.among(cases.c.id, {row.case_id for row in requests})
+        for case_id, request in connection.execute(query.where(these))
     }
-    obsolete = {row.id for row in retries if (row.case_id, row.attempt) not in awaited}
+    obsolete = {row.id for row in requests if (row.case_id, row.request) not in awaited}
     for these in database.among(outbox.c.id, obsolete):
         connection.execute(outbox.delete().where(these))
     return [row for row in waiting if row.id not in obsolete]

@@ -6,18 +6,21 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from router.cases.case import CASE_FIELDS, Case, Entry, Item
+from router.cases.case import CASE_FIELDS, Case, Entry, Item, Notice
 from router.cases.decide import decide
 from router.cases.identity import CaseName
 from router.cases.inputs import Input
+from router.cases.refusal import RefusedError
+from router.formats.decode import Report
 from router.policy.policy import Policy
 from router.records import Outgoing
 from router.text import label
+from schemas.durations import MINUTE
 from schemas.vocabulary import Result
-from store import rows
+from store import notices, rows
 from store.bulk import Bulk
 from store.database import Database, Upsert
-from store.tables import cases, history, items, outbox
+from store.tables import bodies, cases, history, items, outbox, successes
 
 
 def _upsert_item(database: Database) -> Upsert:
@@ -26,23 +29,37 @@ def _upsert_item(database: Database) -> Upsert:
     return insert.on_conflict_do_update(index_elements=["key"], set_=latest)
 
 
-_CASE_COLUMNS = [cases.c[name] for name in CASE_FIELDS]
+def _add_successes(database: Database) -> Upsert:
+    insert = database.upsert(successes)
+    more = {"count": successes.c["count"] + insert.excluded["count"]}
+    return insert.on_conflict_do_update(index_elements=["minute", "workflow"], set_=more)
+
+
+OWN_BODY = (bodies.c.opened_at == cases.c.opened_at) & (bodies.c.case_id == cases.c.id)
+_CASE_COLUMNS = [cases.c[name] if name in cases.c else bodies.c[name] for name in CASE_FIELDS]
 _UPDATE_CASE = cases.update().where(cases.c.id == sa.bindparam("stored_id"))
+_UPDATE_BODY = bodies.update().where(
+    bodies.c.opened_at == sa.bindparam("stored_at"), bodies.c.case_id == sa.bindparam("stored_id")
+)
 
 _SET_ITEM = Bulk(["key", "case_id", "succeeded_at"], _upsert_item)
-_ADD_CASE = Bulk([*rows.FIXED, *rows.PROGRESS, *rows.BODY], lambda _: cases.insert())
+_ADD_CASE = Bulk([*rows.FIXED, *rows.PROGRESS], lambda _: cases.insert())
+_ADD_BODY = Bulk(["opened_at", "case_id", "original", *rows.BODY], lambda _: bodies.insert())
 _SET_PROGRESS = Bulk(["stored_id", *rows.PROGRESS], lambda _: _UPDATE_CASE)
-_SET_BODY = Bulk(["stored_id", *rows.BODY], lambda _: _UPDATE_CASE)
+_SET_BODY = Bulk(["stored_at", "stored_id", *rows.BODY], lambda _: _UPDATE_BODY)
 _ADD_ENTRY = Bulk(rows.ENTRY, lambda _: history.insert())
 _ADD_OUTGOING = Bulk(rows.OUTGOING, lambda _: outbox.insert())
+_ADD_SUCCESSES = Bulk(["minute", "workflow", "count"], _add_successes)
 
 
 @dataclass(slots=True)
 class Tally:
-    """What one transaction did, for metrics once it has committed."""
+    """What one transaction did, for its caller, and for metrics once it has committed."""
 
     results: Counter[Result] = field(default_factory=Counter)
     entries: Counter[str] = field(default_factory=Counter)  # by kind
+    refusals: list[RefusedError] = field(default_factory=list)
+    reread: list[Report] = field(default_factory=list)
 
 
 def apply(
@@ -64,6 +81,8 @@ def apply(
     changed: dict[str, Case] = {}
     entries: list[Entry] = []
     outgoing: list[Outgoing] = []
+    told: list[Notice] = []
+    untroubled: Counter[str] = Counter()
     for key, happening in inputs:
         item = after.get(key) or Item(key)
         decision = decide(item, happening, policy, now)
@@ -72,13 +91,23 @@ def apply(
             changed[case.id] = case
         entries += decision.entries
         outgoing += decision.outgoing
+        told += decision.notices
+        tally.reread += decision.reread
         if decision.result:
             tally.results[decision.result] += 1
+        if decision.refusal:
+            tally.refusals.append(decision.refusal)
+        if decision.untroubled:
+            untroubled[decision.untroubled] += 1
     tally.entries.update(entry.kind for entry in entries)
 
     _save(database, connection, before, after, changed.values())
     _ADD_ENTRY.run(database, connection, [rows.of_entry(entry) for entry in entries])
     _ADD_OUTGOING.run(database, connection, [rows.of_outgoing(each, now) for each in outgoing])
+    # Sorted, as rows that several routers write must always be.
+    minute = now - now % MINUTE
+    _ADD_SUCCESSES.run(database, connection, [(minute, *n) for n in sorted(untroubled.items())])
+    notices.add(database, connection, told, policy.owners.pace)
     return tally
 
 
@@ -94,20 +123,20 @@ def names(
     }
 
 
-def read(database: Database, case_ids: Collection[str]) -> dict[str, Case]:
-    with database.reading() as connection:
-        return {
-            row.id: rows.to_case(row)
-            for wanted in database.among(cases.c.id, case_ids)
-            for row in connection.execute(sa.select(*_CASE_COLUMNS).where(wanted))
-        }
+def read(database: Database, connection: sa.Connection, case_ids: Iterable[str]) -> dict[str, Case]:
+    query = sa.select(*_CASE_COLUMNS).select_from(cases.join(bodies, OWN_BODY))
+    return {
+        row.id: rows.to_case(row)
+        for wanted in database.among(cases.c.id, {label(each) for each in case_ids})
+        for row in connection.execute(query.where(wanted))
+    }
 
 
 def _load(
     database: Database, connection: sa.Connection, keys: Collection[bytes]
 ) -> dict[bytes, Item]:
     query = sa.select(items.c.key, items.c.succeeded_at, *_CASE_COLUMNS).select_from(
-        items.outerjoin(cases, cases.c.id == items.c.case_id)
+        items.outerjoin(cases, cases.c.id == items.c.case_id).outerjoin(bodies, OWN_BODY)
     )
     return {
         key: Item(key, rows.to_case(case) if case[0] else None, succeeded_at)
@@ -130,16 +159,18 @@ def _save(
         if (pointer := _pointer(item)) != _pointer(before.get(key))
     ]
     stored = {item.case.id: item.case for item in before.values() if item.case}
-    new, progressed, rewritten = [], [], []
+    new, new_bodies, progressed, rewritten = [], [], [], []
     for case in changed:
         if (old := stored.get(case.id)) is None:
-            new.append(rows.fixed(case) + rows.progress(case) + rows.body(case))
+            new.append(rows.fixed(case) + rows.progress(case))
+            new_bodies.append((case.opened_at, case.id, case.original, *rows.body(case)))
             continue
         progressed.append((case.id, *rows.progress(case)))
-        if (case.verdict, case.details, case.payload) != (old.verdict, old.details, old.payload):
-            rewritten.append((case.id, *rows.body(case)))
+        if rows.body_fields(case) != rows.body_fields(old):
+            rewritten.append((case.opened_at, case.id, *rows.body(case)))
     _SET_ITEM.run(database, connection, pointers)
     _ADD_CASE.run(database, connection, new)
+    _ADD_BODY.run(database, connection, new_bodies)
     _SET_PROGRESS.run(database, connection, progressed)
     _SET_BODY.run(database, connection, rewritten)
 

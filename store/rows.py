@@ -6,31 +6,25 @@ from typing import Any
 
 import orjson
 
-from router.cases.case import CASE_FIELDS, Case, Entry, Stop
+from router.cases.case import CASE_FIELDS, Case, Entry, Missed, Stop
 from router.classify.verdict import Verdict
 from router.records import Headers, Outgoing
-from schemas.vocabulary import Class, Route, Severity, State
+from schemas.vocabulary import Class, Request, Route, Severity, State
 from store.bulk import Values
 
-# A case's columns, by how often they change: never, with a routed failure, and with any input.
-FIXED = [
-    "id",
-    "item_key",
-    "previous_id",
-    "opened_at",
-    "workflow",
-    "step",
-    "item_id",
-    "origin",
-    "original",
-]
-BODY = ["verdict", "details", "payload"]
-PROGRESS = [name for name in CASE_FIELDS if name not in FIXED and name not in BODY]
+# A case's columns, by how often they change: never, with any input, and with a routed failure.
+FIXED = ["id", "item_key", "previous_id", "opened_at", "workflow", "step", "item_id", "origin"]
+_STORED_BODY = ["details", "payload", "setback", "traceparent", "tracestate"]
+BODY = ["verdict", *_STORED_BODY]
+_STORED_PROGRESS = [name for name in CASE_FIELDS if name not in (*FIXED, *BODY, "original")]
+PROGRESS = [*_STORED_PROGRESS, "category", "rule", "fingerprint", "size"]
 ENTRY = ["summary", *(name for name in Entry._fields if name != "summary")]
-OUTGOING = ["case_id", "route", "topic", "attempt", "key", "value", "headers", "size", "created_at"]
+OUTGOING = ["case_id", "route", "topic", "request", "key", "value", "headers", "size", "created_at"]
 
 fixed = attrgetter(*FIXED)
-progress = attrgetter(*PROGRESS)
+body_fields = attrgetter(*BODY)
+_progress = attrgetter(*_STORED_PROGRESS, "verdict.category", "verdict.rule", "verdict.fingerprint")
+_rest_of_body = attrgetter(*_STORED_BODY)
 _rest_of_entry = attrgetter(*ENTRY[1:])
 _start_of_outgoing = attrgetter(*OUTGOING[:6])
 
@@ -40,8 +34,13 @@ _SEVERITIES = {word.value: word for word in Severity}
 _STATES = {word.value: word for word in State}
 
 
+def progress(case: Case) -> Values:
+    size = len(case.details) + len(case.payload or b"") + len(case.original or b"")
+    return *_progress(case), size
+
+
 def body(case: Case) -> Values:
-    return orjson.dumps(case.verdict._asdict()), case.details, case.payload
+    return orjson.dumps(case.verdict._asdict()), *_rest_of_body(case)
 
 
 def to_case(values: Sequence[Any]) -> Case:
@@ -52,10 +51,11 @@ def to_case(values: Sequence[Any]) -> Case:
     verdict["severity"] = _SEVERITIES[verdict["severity"]]
 
     case: Case = stored
-    case.verdict, case.state, case.stop = (
-        Verdict(**verdict),
-        _STATES[case.state],
-        case.stop and Stop(case.stop),
+    case.verdict, case.state = Verdict(**verdict), _STATES[case.state]
+    case.severity, case.stop = _SEVERITIES[case.severity], case.stop and Stop(case.stop)
+    case.asked, case.missed = (
+        case.asked and Request(case.asked),
+        case.missed and Missed(case.missed),
     )
     case.class_, case.route = _CLASSES[case.class_], _ROUTES[case.route]
     return case

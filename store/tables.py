@@ -1,5 +1,7 @@
 """The schema. Times are epoch milliseconds; keys are 16-byte hashes; bodies are JSON as bytes."""
 
+from typing import Any
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -13,12 +15,23 @@ from sqlalchemy import (
     Text,
     text,
 )
+from sqlalchemy.types import TypeEngine
 
 from schemas.vocabulary import OPEN_STATES
 
 metadata = MetaData()
 
 _OPEN = ", ".join(f"'{state}'" for state in OPEN_STATES)
+# A query must say this word for word, or the planner will not use the index.
+IS_BREACH = "kind IN ('unacknowledged', 'overdue')"
+
+
+def _columns(kind: type[TypeEngine[Any]], names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names.split()]
+
+
+def _optional(kind: type[TypeEngine[Any]], names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names.split()]
 
 
 def _partial_index(name: str, *columns: str, where: str) -> Index:
@@ -42,58 +55,60 @@ items = Table(
     sqlite_with_rowid=False,
 )
 
-# One column for each field of `router.cases.case.Case`, which says what they mean.
+# With `bodies`, a column for each field of `router.cases.case.Case`, which says what they mean.
+# Nothing long is kept here, so that queues and reports can read many rows.
 cases = Table(
     "cases",
     metadata,
     Column("id", Text, primary_key=True),
     Column("item_key", LargeBinary, nullable=False),
-    Column("previous_id", Text),
-    Column("opened_at", BigInteger, nullable=False),
-    Column("revision", Integer, nullable=False),
-    Column("workflow", Text, nullable=False),
-    Column("step", Text),
-    Column("item_id", Text),
-    Column("state", Text, nullable=False),
-    Column("owner", Text, nullable=False),
-    Column("due_at", BigInteger),
-    Column("deadline", BigInteger),
-    Column("policy_version", Text, nullable=False),
-    Column("class_", Text, nullable=False),
-    Column("route", Text, nullable=False),
-    Column("stop", Text),
-    Column("idempotent", Boolean),
-    Column("doubted_at", BigInteger),
-    Column("held", Boolean, nullable=False),
-    Column("attempt", Integer, nullable=False),
-    Column("max_attempts", Integer, nullable=False),
-    Column("first_failed_at", BigInteger, nullable=False),
-    Column("last_failed_at", BigInteger, nullable=False),
-    Column("not_before", BigInteger, nullable=False),
-    Column("released_at", BigInteger),
-    Column("published_at", BigInteger),
-    Column("failed_since_release", Boolean, nullable=False),
-    Column("reference", Text),
-    Column("traceparent", Text),
-    Column("tracestate", Text),
-    Column("origin", Text),
-    Column("verdict", LargeBinary, nullable=False),
-    Column("details", LargeBinary, nullable=False),
-    Column("payload", LargeBinary),
-    Column("original", LargeBinary),
+    *_columns(BigInteger, "opened_at first_failed_at last_failed_at not_before"),
+    *_columns(Text, "state owner routed_to workflow class_ severity route policy_version"),
+    *_columns(Text, "category rule fingerprint"),  # the verdict's
+    *_columns(Integer, "size"),  # of its body
+    *_columns(Integer, "revision attempt max_attempts payload_revision"),
+    *_columns(Integer, "retries recoveries compensations fallbacks escalations returns"),
+    *_columns(Boolean, "held failed_since_release"),
+    *_optional(BigInteger, "due_at deadline acknowledge_by doubted_at released_at published_at"),
+    *_optional(BigInteger, "handed_over_at acknowledged_at decided_at ended_at"),
+    *_optional(BigInteger, "review_at erased_at"),
+    *_optional(Text, "previous_id step item_id dependency origin reference root_cause"),
+    *_optional(Text, "stop asked missed escalated_from acknowledged_by"),
+    *_optional(Integer, "request"),
+    *_optional(Boolean, "idempotent duplicate_effect partial_effect automation_wrong"),
     CheckConstraint(f"(state IN ({_OPEN})) = (due_at IS NOT NULL)", name="open_case_is_due"),
+    CheckConstraint("(due_at IS NULL) = (ended_at IS NOT NULL)", name="final_case_has_ended"),
     CheckConstraint("due_at IS NULL OR owner <> ''", name="open_case_has_owner"),
     CheckConstraint(
         "NOT held OR state NOT IN ('retry_scheduled', 'awaiting_outcome')",
         name="held_case_is_not_retried",
     ),
+    Index("cases_by_age", "opened_at", "id"),
+    _partial_index("cases_by_item", "item_id", where="item_id IS NOT NULL"),
+    _partial_index("cases_by_end", "ended_at", where="ended_at IS NOT NULL"),
     _partial_index("open_cases_by_due_time", "due_at", "state", where="due_at IS NOT NULL"),
+    # Every queue is a walk along this one index, in order, that seldom has to look at a row.
+    _partial_index(
+        "open_cases_by_age",
+        *("opened_at", "id", "state", "owner", "class_", "fingerprint", "workflow"),
+        where="ended_at IS NULL",
+    ),
+)
+
+bodies = Table(
+    "bodies",
+    metadata,
+    # The case's. It leads the key so that new rows land together, which a hash alone would not.
+    Column("opened_at", BigInteger, primary_key=True, autoincrement=False),
+    Column("case_id", Text, primary_key=True),
+    *_columns(LargeBinary, "verdict details"),
+    *_optional(Text, "setback traceparent tracestate"),
+    *_optional(LargeBinary, "payload original"),
 )
 
 history = Table(
     "history",
     metadata,
-    # The case's. It leads the key so that new entries land together, which a hash alone would not.
     Column("opened_at", BigInteger, primary_key=True, autoincrement=False),
     Column("case_id", Text, primary_key=True),
     Column("revision", Integer, primary_key=True, autoincrement=False),
@@ -102,7 +117,11 @@ history = Table(
     Column("state", Text, nullable=False),
     Column("summary", Text, nullable=False),
     Column("policy_version", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("actor", Text),
+    Column("detail", LargeBinary),
     Column("event", LargeBinary),
+    _partial_index("breaches", "at", "kind", "owner", "case_id", where=IS_BREACH),
 )
 
 outbox = Table(
@@ -112,7 +131,7 @@ outbox = Table(
     Column("case_id", Text, nullable=False),
     Column("route", Text, nullable=False),
     Column("topic", Text, nullable=False),
-    Column("attempt", Integer),
+    Column("request", Integer),
     Column("size", Integer, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("parked_until", BigInteger),
@@ -147,4 +166,73 @@ positions = Table(
     Column("topic_id", Text, primary_key=True),  # a re-created topic has a new one
     Column("partition", Integer, primary_key=True, autoincrement=False),
     Column("next_offset", BigInteger, nullable=False),
+)
+
+# Successes that needed no case, for the exception rate.
+successes = Table(
+    "successes",
+    metadata,
+    Column("minute", BigInteger, primary_key=True, autoincrement=False),  # its first instant
+    Column("workflow", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)
+
+# One row for each group of equal notices, from the first until its quiet time is over.
+notices = Table(
+    "notices",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("subject", Text, primary_key=True),
+    Column("due_at", BigInteger, nullable=False),
+    Column("pending", Boolean, nullable=False),  # whether any has come since the last message
+    Index("notices_by_due_time", "due_at"),
+)
+
+# One row for each message on each channel.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    *_columns(Text, "message_id owner kind state"),
+    Column("channel", Text, nullable=False),  # its kind and a hash: the URL is a secret
+    *_columns(BigInteger, "created_at"),
+    *_columns(Integer, "attempts"),
+    *_optional(BigInteger, "due_at finished_at"),
+    *_optional(Text, "problem"),
+    *_columns(LargeBinary, "message fingerprints"),
+    Index("deliveries_by_message", "message_id"),
+    _partial_index("deliveries_by_due_time", "due_at", where="due_at IS NOT NULL"),
+)
+
+bulk_actions = Table(
+    "bulk_actions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_columns(BigInteger, "created_at"),
+    *_columns(Text, "state actor"),
+    *_columns(Integer, "matched selected done"),
+    *_columns(LargeBinary, "roles given skipped"),  # the order as given; counts by ground
+    *_optional(BigInteger, "finished_at"),
+    *_optional(Text, "cancelled_by"),
+)
+
+# What a running bulk action has yet to do: its selection, in parts that each take one transaction.
+bulk_parts = Table(
+    "bulk_parts",
+    metadata,
+    Column("bulk_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("members", LargeBinary, nullable=False),  # pairs of a case's id and its revision
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("hash", LargeBinary, nullable=False, unique=True),
+    *_columns(Text, "name"),
+    *_columns(LargeBinary, "roles"),
+    *_columns(BigInteger, "created_at"),
+    *_optional(BigInteger, "expires_at revoked_at"),
 )

@@ -23,7 +23,6 @@ class Due(NamedTuple):
 
 def due(database: Database) -> Due:
     """One batch of the items whose timers are due, the longest overdue first."""
-    size = sa.func.length(cases.c.details) + sa.func.coalesce(sa.func.length(cases.c.payload), 0)
     with database.reading() as connection:
         now = database.now(connection)
         first = connection.scalar(
@@ -31,7 +30,7 @@ def due(database: Database) -> Due:
         )
         if first is None or first > now:
             return Due([], first and first - now)
-        query = sa.select(cases.c.item_key, size).where(cases.c.due_at <= now)
+        query = sa.select(cases.c.item_key, cases.c.size).where(cases.c.due_at <= now)
         found = connection.execute(query.order_by(cases.c.due_at).limit(_BATCH_CASES)).all()
     before = accumulate((size for _, size in found), initial=0)
     return Due([key for key, _ in found if next(before) < _BATCH_BYTES], 0)

@@ -1,41 +1,145 @@
-"""Which actions suit a case as it stands."""
+"""The transition table: when each action is allowed, what it takes, and where it leads."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from schemas.vocabulary import OPEN_STATES, Action, State
+from router.cases.refusal import Ground, RefusedError
+from router.policy.policy import Policy
+from schemas.orders import Order
+from schemas.vocabulary import OPEN_STATES, WITH_A_PERSON, Action, Class, Request, Role, State
 
-_WITH_A_PERSON = (State.NEEDS_REVIEW, State.AWAITING_INFORMATION)
 _FINAL = tuple(state for state in State if state not in OPEN_STATES)
+_IN_REVIEW = (State.NEEDS_REVIEW,)
+_NOTE = ("note",)
 
 
-class _When(NamedTuple):
+class Transition(NamedTuple):
     states: tuple[State, ...]
+    needs: tuple[str, ...] = ()
+    then: State | None = None  # None: unchanged, or for `resolve`, its resolution
+    publishes: bool = False
     held: bool | None = None  # None: either way
+    request: Request | None = None  # work that the workflow is to do, and report on
+
+    @property
+    def takes_correction(self) -> bool:
+        return self.then is State.AWAITING_OUTCOME
 
 
-_TABLE = {
-    Action.ACKNOWLEDGE: _When(OPEN_STATES),
-    Action.COMMENT: _When(OPEN_STATES),
-    Action.REASSIGN: _When(OPEN_STATES),
-    Action.ESCALATE: _When(OPEN_STATES),
-    Action.REQUEST_INFORMATION: _When((State.NEEDS_REVIEW,)),
-    Action.RETRY: _When((*_WITH_A_PERSON, State.RETRY_SCHEDULED), held=False),
-    Action.APPROVE: _When(_WITH_A_PERSON, held=False),
-    Action.CONFIRM_APPLIED: _When(OPEN_STATES, held=True),
-    Action.CONFIRM_NOT_APPLIED: _When(OPEN_STATES, held=True),
-    Action.COMPENSATE: _When((State.NEEDS_REVIEW,)),
-    Action.REJECT: _When(OPEN_STATES),
-    Action.CANCEL: _When(OPEN_STATES),
-    Action.RESOLVE: _When(OPEN_STATES),
-    Action.REOPEN: _When(_FINAL),
+def _sends_back(request: Request, *also: State) -> Transition:
+    states = (*WITH_A_PERSON, *also)
+    return Transition(states, (), State.AWAITING_OUTCOME, True, held=False, request=request)
+
+
+TABLE = {
+    Action.ACKNOWLEDGE: Transition(OPEN_STATES),
+    Action.COMMENT: Transition(OPEN_STATES, _NOTE),
+    Action.REASSIGN: Transition(OPEN_STATES, ("owner",)),
+    Action.ESCALATE: Transition(OPEN_STATES),
+    Action.REQUEST_INFORMATION: Transition(_IN_REVIEW, _NOTE, State.AWAITING_INFORMATION, True),
+    Action.RETRY: _sends_back(Request.RETRY, State.RETRY_SCHEDULED),
+    Action.APPROVE: _sends_back(Request.APPROVE),
+    Action.FALLBACK: _sends_back(Request.FALLBACK),
+    Action.CONFIRM_APPLIED: Transition(OPEN_STATES, ("reference",), State.COMPLETED, True, True),
+    Action.CONFIRM_NOT_APPLIED: Transition(OPEN_STATES, _NOTE, State.NEEDS_REVIEW, held=True),
+    Action.COMPENSATE: Transition(
+        _IN_REVIEW, _NOTE, State.COMPENSATING, True, request=Request.COMPENSATE
+    ),
+    Action.REJECT: Transition(OPEN_STATES, _NOTE, State.REJECTED, True),
+    Action.CANCEL: Transition(OPEN_STATES, _NOTE, State.CANCELLED, True),
+    Action.RESOLVE: Transition(OPEN_STATES, ("note", "resolution"), publishes=True),
+    Action.REOPEN: Transition(_FINAL, _NOTE, State.NEEDS_REVIEW, True),
 }
+_RESOLUTION_NEEDS = {"completed": ("reference",), "handed_off": ("owner",)}
+
+
+class Stored(Protocol):
+    """What the table looks at: a case, or those of its columns."""
+
+    state: State
+    held: bool
+    class_: Class
+    workflow: str
+    step: str | None
+    origin: str | None
+    idempotent: bool | None
+    doubted_at: int | None
+    erased_at: int | None
+
+    @property
+    def rule(self) -> str: ...
+
+
+class Standing(NamedTuple):
+    """All that decides which actions are allowed."""
+
+    state: State
+    held: bool
+    unreadable: bool
+    has_fallback: bool
+    shared_topic: bool
+    erased: bool
+
+
+def standing(case: Stored, policy: Policy) -> Standing:
+    settings = policy.step(case.workflow, case.step)
+    # The policy may have stopped calling the step idempotent since the case was routed.
+    unsafe = case.doubted_at is not None and not settings.safe_to_repeat(case.idempotent)
+    waiting = case.state in TABLE[Action.RETRY].states
+    return Standing(
+        case.state,
+        case.held or (unsafe and waiting),
+        case.class_ == Class.UNREADABLE,
+        settings.fallback is not None,
+        case.origin is not None and policy.budget(settings, case.rule).reruns_others(case.origin),
+        case.erased_at is not None,
+    )
 
 
 @cache
-def allowed(state: State, held: bool) -> tuple[Action, ...]:
-    return tuple(
-        action
-        for action, when in _TABLE.items()
-        if state in when.states and when.held in (None, held)
-    )
+def allowed(now: Standing) -> tuple[Action, ...]:
+    return tuple(action for action in TABLE if obstacle(action, now) is None)
+
+
+@cache
+def obstacle(action: Action, now: Standing) -> tuple[Ground, str] | None:
+    row = TABLE[action]
+    why = None
+    if row.held is False and now.held and now.state in OPEN_STATES:
+        return Ground.HELD, (
+            f"`{action}` is not allowed while the case is held: the action may have been applied. "
+            "Check the destination, then use confirm_applied or confirm_not_applied."
+        )
+    if now.state not in row.states:
+        why = f"the case is {now.state}"
+    elif row.held and not now.held:
+        why = "the case is not held"
+    elif now.erased:
+        why = "the case's data has been erased"
+    elif now.unreadable and row.request not in (None, Request.RETRY):
+        why = "the record is unreadable, so no workflow can be asked"
+    elif action is Action.FALLBACK and not now.has_fallback:
+        why = "the policy declares no fallback for this step"
+    elif action is Action.RETRY and now.shared_topic:
+        why = (
+            "its retry topic is the one that it came from, which would rerun every consumer "
+            "group. Set another retry.topic, or all_consumers_idempotent"
+        )
+    return (Ground.NOT_ALLOWED, f"`{action}` is not allowed now: {why}.") if why else None
+
+
+def check_order(order: Order) -> None:
+    """Raises RefusedError unless the order has what its action takes."""
+    row = TABLE[order.action]
+    needs = row.needs
+    if order.action is Action.RESOLVE:
+        needs += _RESOLUTION_NEEDS.get(order.resolution or "", ())
+    if missing := [f"`{name}`" for name in needs if not getattr(order, name)]:
+        problem = f"`{order.action}` needs {' and '.join(missing)}."
+    elif order.corrects and not row.takes_correction:
+        problem = f"`{order.action}` takes no corrected payload; retry, approve and fallback do."
+    elif order.owner in tuple(Role):
+        problem = f"`{order.owner}` is a token's role, and cannot be an owner."
+    else:
+        return
+    raise RefusedError(Ground.INVALID, problem)

@@ -6,11 +6,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from router.classify.verdict import Verdict
-from schemas.vocabulary import OPEN_STATES, Class, Route, State
+from schemas.vocabulary import OPEN_STATES, Class, NoticeKind, Request, Route, Severity, State
 
 
 class Stop(StrEnum):
-    """Why a case that would have been retried is with a person."""
+    """Why a case is with a person, where its verdict alone does not say."""
 
     UNSAFE = "unsafe"
     ATTEMPTS_SPENT = "attempts_spent"
@@ -19,6 +19,22 @@ class Stop(StrEnum):
     SILENCE = "silence"
     UNMATCHED_FAILURE = "unmatched_failure"
     CONFLICTING_REPORTS = "conflicting_reports"
+    ENDED_BEFORE = "ended_before"
+    DECISION_FAILED = "decision_failed"
+    NOT_RECONCILED = "not_reconciled"
+    MAY_STILL_RUN = "may_still_run"
+    NOT_APPLIED = "not_applied"
+    NOT_COMPENSATED = "not_compensated"
+
+
+BUDGET_SPENT = (Stop.ATTEMPTS_SPENT, Stop.TOO_OLD)
+
+
+class Missed(StrEnum):
+    """A target that an owner missed. Each value is also the kind of the entry that records it."""
+
+    ACKNOWLEDGEMENT = "unacknowledged"
+    DEADLINE = "overdue"
 
 
 @dataclass(slots=True)
@@ -37,16 +53,24 @@ class Case:
     policy_version: str
     class_: Class
     route: Route
+    severity: Severity
     first_failed_at: int
     last_failed_at: int
 
     revision: int = 0  # the number of entries in its history
     state: State = State.NEEDS_REVIEW
     stop: Stop | None = None
-    owner: str = ""
     due_at: int | None = None  # when its timer next fires; None once it has ended
-    deadline: int | None = None  # when its owner should have resolved it
+    dependency: str | None = None
     reference: str | None = None
+
+    owner: str = ""
+    routed_to: str = ""  # the policy's choice, which a person or an escalation may have changed
+    escalated_from: str | None = None  # whose chain it is going up
+    acknowledged_by: str | None = None  # since it last came to its owner
+    acknowledge_by: int | None = None  # None once that is met or missed
+    deadline: int | None = None  # when its owner should have resolved it
+    missed: Missed | None = None  # by its present owner
 
     idempotent: bool | None = None  # the sender's word
     doubted_at: int | None = None  # when an attempt last may have applied, until that is ruled out
@@ -55,12 +79,36 @@ class Case:
     attempt: int = 1  # the last one made or released
     max_attempts: int = 1
     not_before: int = 0  # the floor that `retry_after` set
-    released_at: int | None = None  # set while a retry is in flight
+    asked: Request | None = None  # the work last sent to the workflow, unless it surely failed
+    request: int | None = None  # the revision that sent the record whose answer it awaits
+    released_at: int | None = None  # set until the work last sent has been answered
     published_at: int | None = None
     failed_since_release: bool = False
+    payload_revision: int = 0
+
+    # For reports. The times are of the first occasion, but for `ended_at`.
+    handed_over_at: int | None = None
+    acknowledged_at: int | None = None
+    decided_at: int | None = None
+    ended_at: int | None = None
+    retries: int = 0  # that the router released
+    recoveries: int = 0  # retries, approvals and fallbacks that people sent
+    compensations: int = 0
+    fallbacks: int = 0
+    escalations: int = 0
+    returns: int = 0  # to a person, after a person had decided it
+
+    # What a person recorded.
+    review_at: int | None = None  # of a contained case
+    root_cause: str | None = None
+    duplicate_effect: bool | None = None
+    partial_effect: bool | None = None
+    automation_wrong: bool | None = None
+    erased_at: int | None = None
 
     details: bytes = b"{}"  # a JSON object: the members that packets repeat from the event
     payload: bytes | None = None  # JSON
+    setback: str | None = None  # why a look-up or a compensation failed
     traceparent: str | None = None
     tracestate: str | None = None
     original: bytes | None = None  # its first record, as `originals` packs it
@@ -69,6 +117,10 @@ class Case:
     @property
     def is_open(self) -> bool:
         return self.state in OPEN_STATES
+
+    @property
+    def rule(self) -> str:
+        return self.verdict.rule
 
     @property
     def maybe_applied(self) -> bool:
@@ -101,4 +153,16 @@ class Entry(NamedTuple):
     state: State
     summary: str
     policy_version: str
+    owner: str
+    actor: str | None  # the person, if it was one
+    detail: bytes | None  # a JSON object: what the person gave, and what it replaced
     event: bytes | None  # the input that caused it, as it was sent
+
+
+class Notice(NamedTuple):
+    """Something that an owner should hear of. Equal notices make one message."""
+
+    owner: str
+    kind: NoticeKind
+    subject: str  # a fingerprint; for a review, the case id
+    at: int

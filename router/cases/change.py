@@ -1,32 +1,28 @@
 """One case being changed, and the moves that any input can make with it."""
 
-from router.cases import backoff, explanations, packets
-from router.cases.case import Case, Entry, Stop
+from router.cases import backoff, deadlines, explanations, packets
+from router.cases.case import BUDGET_SPENT, Case, Entry, Item, Notice, Stop
+from router.cases.inputs import Decision
 from router.classify.verdict import REVIEW_ROUTES
+from router.policy.owners import DEFAULT_OWNERS
 from router.policy.policy import Budget, Policy, StepSettings
 from router.records import Outgoing
 from router.times import rfc3339
-from schemas.durations import HOUR
-from schemas.vocabulary import Class, Route, Severity, State
+from schemas.vocabulary import WITH_A_PERSON, Class, NoticeKind, Request, Result, Route, State
 
-OWNERS = {
-    Route.RETRY: "on-call",
-    Route.ENGINEERING: "engineering",
-    Route.BUSINESS: "business",
-    Route.AI: "ai-reviewers",
-    Route.DEAD_LETTER: "on-call",
-}
-RESOLVE_WITHIN = {
-    Severity.CRITICAL: HOUR,
-    Severity.HIGH: 4 * HOUR,
-    Severity.MEDIUM: 24 * HOUR,
-    Severity.LOW: 72 * HOUR,
-}
-_OUTCOME_UNKNOWN = (Stop.SILENCE, Stop.UNMATCHED_FAILURE, Stop.CONFLICTING_REPORTS)
+_OUTCOME_UNKNOWN = (
+    Stop.SILENCE,
+    Stop.UNMATCHED_FAILURE,
+    Stop.CONFLICTING_REPORTS,
+    Stop.NOT_RECONCILED,
+    Stop.MAY_STILL_RUN,
+)
+_AWAITING = {Request.RECONCILE: State.RECONCILING, Request.COMPENSATE: State.COMPENSATING}
+_RETRYING = (State.RETRY_SCHEDULED, State.AWAITING_OUTCOME)
 
 
 class Change:
-    """Alters `case` in place, and gathers the history and the records that result."""
+    """Alters `case` in place, and gathers the history, records and notices that result."""
 
     def __init__(self, case: Case, policy: Policy, now: int, event: bytes | None = None) -> None:
         self.case = case
@@ -34,37 +30,42 @@ class Change:
         self.now = now
         self.entries: list[Entry] = []
         self.outgoing: list[Outgoing] = []
+        self.notices: list[Notice] = []
         self.settings: StepSettings = policy.step(case.workflow, case.step)
         self._event = event
 
     @property
     def budget(self) -> Budget:
-        return self.policy.budget(self.settings, self.case.verdict.rule)
+        return self.policy.budget(self.settings, self.case.rule)
 
     @property
     def unsafe(self) -> bool:
         """Whether repeating the step could apply its action twice."""
         return self.case.maybe_applied and not self.settings.safe_to_repeat(self.case.idempotent)
 
-    def note(self, kind: str, summary: str) -> None:
+    @property
+    def with_a_person(self) -> bool:
+        return self.case.state in WITH_A_PERSON and self.case.due_at is not None
+
+    def decision(self, item: Item, result: Result | None = None) -> Decision:
+        changed = Item(item.key, self.case, item.succeeded_at)
+        return Decision(changed, result, self.entries, self.outgoing, self.notices)
+
+    def note(
+        self, kind: str, summary: str, actor: str | None = None, detail: bytes | None = None
+    ) -> None:
         """Appends to the history. The first entry carries the event that caused the change."""
         case = self.case
         case.revision += 1
         event, self._event = self._event, None
-        version = self.policy.version
-        self.entries.append(
-            Entry(
-                case.opened_at,
-                case.id,
-                case.revision,
-                self.now,
-                kind,
-                case.state,
-                summary,
-                version,
-                event,
-            )
-        )
+        place = case.opened_at, case.id, case.revision, self.now
+        said = kind, case.state, summary, self.policy.version
+        self.entries.append(Entry(*place, *said, case.owner, actor, detail, event))
+
+    def tell(self, kind: NoticeKind) -> None:
+        case = self.case
+        if self.policy.owners.channels(case.owner):
+            self.notices.append(Notice(case.owner, kind, case.verdict.fingerprint, self.now))
 
     def doubt(self, at: int) -> None:
         self.case.doubted_at = max(at, self.case.doubted_at or at)
@@ -80,15 +81,11 @@ class Change:
         if stop := self.obstacle(due_at):
             self.hand_over(stop)
             return
-        case.state, case.due_at, case.deadline = State.RETRY_SCHEDULED, due_at, None
-        case.class_, case.route, case.stop, case.held = (
-            case.verdict.class_,
-            Route.RETRY,
-            None,
-            False,
-        )
-        case.owner = case.verdict.owner or OWNERS[Route.RETRY]
-        case.max_attempts = budget.max_attempts
+        case.state, case.due_at, case.request = State.RETRY_SCHEDULED, due_at, None
+        case.class_, case.route, case.stop = case.verdict.class_, Route.RETRY, None
+        case.held, case.max_attempts = False, budget.max_attempts
+        case.deadline = case.acknowledge_by = case.missed = None
+        self._choose_owner()
         self.note("retry_scheduled", f"Attempt {case.attempt + 1} is due at {rfc3339(due_at)}.")
 
     def obstacle(self, at: int) -> Stop | None:
@@ -100,33 +97,119 @@ class Change:
             return Stop.ATTEMPTS_SPENT
         if at > self.case.first_failed_at + budget.max_age:
             return Stop.TOO_OLD
-        if budget.topic == self.case.origin and not budget.all_consumers_idempotent:
-            return Stop.SHARED_TOPIC
-        return None
+        return Stop.SHARED_TOPIC if budget.reruns_others(self.case.origin) else None
+
+    def ask(self, request: Request) -> None:
+        """Waits for the workflow's answer. The caller then notes it, and publishes the request."""
+        case = self.case
+        case.state = _AWAITING.get(request, State.AWAITING_OUTCOME)
+        case.due_at, case.acknowledge_by = self.now + self.settings.outcome_within, None
+        case.request, case.published_at, case.setback = case.revision + 1, None, None
+        if request is Request.RECONCILE:
+            return
+        case.asked, case.released_at, case.failed_since_release = request, self.now, False
+        case.compensations += request is Request.COMPENSATE
+        case.fallbacks += request is Request.FALLBACK
+        if request is not Request.COMPENSATE:
+            case.attempt += 1
+            case.max_attempts = max(self.budget.max_attempts, case.attempt)
+        if request is Request.RETRY:
+            case.route, case.stop = Route.RETRY, None
 
     def hand_over(self, stop: Stop | None) -> None:
-        """Gives the case to a person, and publishes its packet."""
+        """Gives the case to a person, unless the policy has the workflow asked first."""
+        case, settings = self.case, self.settings
+        unattended = case.state in _RETRYING or case.due_at is None
+        if unattended and (settings.reconcile or settings.fallback):
+            self.weigh(stop)
+            if request := self._first_resort():
+                self.ask(request)
+                self.note(request, explanations.request(case, settings))
+                self.outgoing.append(packets.decision(case, self.policy, request))
+                return
         self.assign(stop)
+        self.announce()
+
+    def announce(self, also: str = "") -> None:
+        """Publishes the case on its route."""
         case = self.case
-        self.note("routed", f"Sent to {case.route} for {case.owner}. {explanations.reason(case)}")
-        self.outgoing.append(packets.packet(case, case.route, case.deadline or self.now))
+        said = f"Sent to {case.route} for {case.owner}. {explanations.reason(case)} {also}"
+        self.note("routed", said.rstrip())
+        self.outgoing.append(packets.for_review(case, self.policy))
 
     def assign(self, stop: Stop | None) -> None:
+        owner = self.case.owner
+        self.weigh(stop)
+        afresh = self.case.state is not State.NEEDS_REVIEW or not self.with_a_person
+        self.to_review(NoticeKind.ASSIGNED, afresh=afresh or self.case.owner != owner)
+
+    def weigh(self, stop: Stop | None) -> None:
+        """Settles the hold, class, route and owner of a case that is not being retried."""
         case, verdict = self.case, self.case.verdict
+        if case.released_at is not None:
+            self.doubt(case.released_at)  # work that was sent and not answered may yet be done
         # Only a confirmation lifts a hold. A later claim of idempotence does not.
         case.held = case.held or self.unsafe
         uncertain = stop in _OUTCOME_UNKNOWN or (case.held and verdict.class_ is Class.TRANSIENT)
         case.class_ = Class.UNCERTAIN_OUTCOME if uncertain else verdict.class_
         case.route = REVIEW_ROUTES[case.class_] if verdict.route is Route.RETRY else verdict.route
-        case.owner = verdict.owner or OWNERS[case.route]
-        # Failing again does not buy the owner more time.
-        deadline = self.now + RESOLVE_WITHIN[verdict.severity]
-        if case.deadline is None or deadline < case.deadline:
-            case.deadline = case.due_at = deadline
-        case.state, case.stop = State.NEEDS_REVIEW, stop
-        case.max_attempts = self.budget.max_attempts
+        case.stop, case.max_attempts = stop, self.budget.max_attempts
+        self._choose_owner()
 
-    def end(self, state: State, summary: str) -> None:
+    def to_review(self, notice: NoticeKind | None, *, afresh: bool) -> None:
         case = self.case
-        case.state, case.due_at, case.deadline, case.held = state, None, None, False
-        self.note("ended", summary)
+        if case.decided_at is not None and not self.with_a_person:
+            case.returns += 1
+        case.state, case.request, case.ended_at = State.NEEDS_REVIEW, None, None
+        case.handed_over_at = case.handed_over_at or self.now
+        self.restart_clock(notice, afresh=afresh)
+
+    def restart_clock(self, notice: NoticeKind | None, *, afresh: bool) -> None:
+        """After a change of owner, class or severity. Targets run only while a person is to act."""
+        if self.case.state in WITH_A_PERSON:
+            deadlines.start(self.case, self.policy.owners, self.now, afresh=afresh)
+            if notice:
+                self.tell(notice)
+
+    def escalate(self, to: str | None = None) -> str:
+        """To that owner, or the next in the chain. Says what it did."""
+        case, owner = self.case, self.case.owner
+        said = deadlines.escalate(
+            case, to or deadlines.next_owner(case, self.policy.owners), self.now
+        )
+        self.restart_clock(NoticeKind.ESCALATED, afresh=case.owner != owner)
+        return said
+
+    def end(self, state: State) -> None:
+        case = self.case
+        case.state, case.ended_at = state, self.now
+        case.due_at = case.deadline = case.acknowledge_by = case.missed = case.request = None
+        if state in (State.COMPLETED, State.COMPLETED_VIA_FALLBACK, State.COMPENSATED):
+            case.held = False
+        elif state is not State.UNCONFIRMED and case.released_at is not None:
+            self.doubt(case.released_at)
+            case.held = case.held or self.unsafe
+
+    def _first_resort(self) -> Request | None:
+        case, fallback = self.case, self.settings.fallback
+        if self.settings.reconcile and case.class_ is Class.UNCERTAIN_OUTCOME:
+            return Request.RECONCILE
+        # Idempotence covers repeating the step, and not doing it another way.
+        spent = case.stop in BUDGET_SPENT and not case.maybe_applied
+        unused = fallback and fallback.automatic and not case.fallbacks
+        return Request.FALLBACK if spent and unused else None
+
+    def _choose_owner(self) -> None:
+        """A reassignment or an escalation stands until the policy's own choice changes."""
+        case, verdict = self.case, self.case.verdict
+        chosen = (
+            verdict.owner or self.settings.owners.get(case.class_) or DEFAULT_OWNERS[case.route]
+        )
+        if chosen != case.routed_to:
+            case.routed_to, case.escalated_from = chosen, None
+            deadlines.give(case, chosen, self.now)
+        case.severity = (
+            deadlines.more_severe(case.severity, verdict.severity)
+            if case.escalations
+            else verdict.severity
+        )

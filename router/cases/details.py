@@ -6,7 +6,8 @@ from router.cases.case import Case
 from router.formats import exact_json
 from router.formats.decode import Report
 from router.formats.drafts import Members
-from router.records import Record
+from router.records import OVER_HTTP, Record
+from router.text import label
 from schemas import headers
 from schemas.event import Event, Facts
 
@@ -45,15 +46,24 @@ def keep(case: Case, members: Members, record: Record, dependency: str | None) -
         details["dependency"] = dependency or "/".join(filter(None, (case.workflow, case.step)))
     if "id" in members:
         details["event_id"] = members["id"]
-    details["source"] = source(record)
-    case.details = exact_json.dumps_portable(details)
-    case.payload = exact_json.dumps(members["payload"]) if "payload" in members else None
+    if case.payload_revision:
+        # Only a person changes what a person has corrected.
+        details.pop("payload_encoding", None)
+        if encoding := exact_json.loads(case.details).get("payload_encoding"):
+            details["payload_encoding"] = encoding
+    else:
+        case.payload = exact_json.dumps(members["payload"]) if "payload" in members else None
+    case.details = exact_json.dumps_portable(details | source(record))
+    case.dependency = label(details["dependency"])
     if traceparent := _trace(record, headers.TRACEPARENT):
         case.traceparent, case.tracestate = traceparent, _trace(record, headers.TRACESTATE)
 
 
 def source(record: Record) -> Members:
-    return {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+    if record.topic == OVER_HTTP:
+        return {}
+    place = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+    return {"source": place}
 
 
 def _trace(record: Record, name: str) -> str | None:

@@ -1,7 +1,8 @@
 """A case's reason and recommendation: its verdict's, with what its budget and safety add."""
 
-from router.cases.case import Case, Stop
-from schemas.vocabulary import Route
+from router.cases.case import BUDGET_SPENT, Case, Stop
+from router.policy.policy import StepSettings
+from schemas.vocabulary import Request, State
 
 _WHY_STOPPED = {
     Stop.ATTEMPTS_SPENT: "Its retry budget is spent: attempt {attempt} failed, of {limit} allowed.",
@@ -14,11 +15,38 @@ _WHY_STOPPED = {
         "Attempt {attempt} was sent, and the reports since then do not say how it went. "
         "Check that the worker echoes exr-attempt unchanged."
     ),
-    Stop.CONFLICTING_REPORTS: "The step was also reported to have succeeded.",
+    Stop.CONFLICTING_REPORTS: "The step was also reported to have succeeded, or been undone.",
+    Stop.ENDED_BEFORE: "It belongs to work whose case had been ended, so it is not retried.",
+    Stop.DECISION_FAILED: "This was the answer to an approval or a fallback.",
+    Stop.NOT_RECONCILED: "The workflow was asked to look in the destination, and has not said.",
+    Stop.MAY_STILL_RUN: (
+        "The workflow found nothing in the destination, but attempt {attempt} was never "
+        "answered, and may still be waiting for a worker."
+    ),
+    Stop.NOT_APPLIED: "It is confirmed that the action was not applied.",
+    Stop.NOT_COMPENSATED: "The workflow was asked to undo the work, and has not confirmed it.",
+}
+_ADVICE = {
+    Stop.SHARED_TOPIC: (
+        "Give the workflow a retry.topic of its own. Or, if every group that reads this topic "
+        "can take the record twice, set all_consumers_idempotent: true."
+    ),
+    Stop.ENDED_BEFORE: "See how the previous case ended, then cancel this one or retry it.",
+    Stop.DECISION_FAILED: "When the cause has passed, send the approval or the fallback again.",
+    Stop.NOT_APPLIED: "The step can now be retried, or the item rejected.",
+    Stop.NOT_COMPENSATED: (
+        "See which effects remain. Then compensate again, or undo them by hand and resolve it."
+    ),
+}
+_WAITING = {
+    State.RETRY_SCHEDULED: "Nothing is needed: it will be retried.",
+    State.RECONCILING: "Look in the destination, and report succeeded or not_applied.",
+    State.COMPENSATING: "Undo the work, newest first, and report compensated.",
+    State.AWAITING_OUTCOME: "Carry on as decided, and report the outcome.",
 }
 _HELD = (
     "The action may have been applied, so the case is held and will not be repeated. "
-    "Check the destination, then report the outcome as succeeded or not_applied."
+    "Check the destination, then use confirm_applied or confirm_not_applied."
 )
 _IF_IDEMPOTENT = 'If this step is safe to repeat, "idempotent": true would have it retried.'
 
@@ -27,30 +55,46 @@ def reason(case: Case) -> str:
     why = _WHY_STOPPED.get(case.stop) if case.stop else None
     if why is None:
         return case.verdict.reason
-    return _sentences(
+    said = _sentences(
         case.verdict.reason, why.format(attempt=case.attempt, limit=case.max_attempts)
     )
+    return f"{said} Its answer was: {case.setback}" if case.setback else said
 
 
 def recommendation(case: Case) -> str:
     advice = case.verdict.recommendation
-    if case.route is Route.RETRY:
+    if not case.is_open:
+        return f"Nothing is needed: the case has ended as {case.state}."
+    if case.state is State.AWAITING_OUTCOME and case.asked is Request.RETRY:
         run = f"Run the step again now, as attempt {case.attempt} of {case.max_attempts}."
         return f"{run} If it keeps failing: {advice}"
+    if case.state in _WAITING:
+        return _WAITING[case.state]
+    if case.stop is Stop.NOT_COMPENSATED:
+        return _ADVICE[case.stop]
     if case.stop is Stop.UNSAFE:
         return f"{_HELD} {_IF_IDEMPOTENT} {advice}"
     if case.held:
         return _sentences(advice, _HELD)
-    if case.stop in (Stop.ATTEMPTS_SPENT, Stop.TOO_OLD):
+    if case.stop in BUDGET_SPENT:
         return _sentences(advice, "The router will not retry it again by itself.")
-    if case.stop is Stop.SHARED_TOPIC:
-        return (
-            "Give the workflow a retry.topic of its own. Or, if every group that reads this topic "
-            "can take the record twice, set all_consumers_idempotent: true."
-        )
+    if case.stop in _ADVICE:
+        return _ADVICE[case.stop]
     if case.stop:
         return "Look in the destination and in the worker's logs to see how the last attempt ended."
     return advice
+
+
+def request(case: Case, settings: StepSettings) -> str:
+    """What the workflow has just been asked, for the history."""
+    if case.state is State.RECONCILING:
+        return f"Asked the workflow to look in the destination. {reason(case)}"
+    if case.asked is Request.COMPENSATE:
+        return "Asked the workflow to undo the work."
+    if case.asked is Request.FALLBACK and settings.fallback:
+        return f"Sent to the fallback, {settings.fallback.action}, as attempt {case.attempt}."
+    approved = "Approved, and sent back" if case.asked is Request.APPROVE else "Sent back"
+    return f"{approved} as attempt {case.attempt}."
 
 
 def _sentences(first: str, second: str) -> str:

@@ -4,7 +4,7 @@ import math
 
 import orjson
 
-from router.cases import details, identity, originals, packets
+from router.cases import details, identity, originals, packets, setbacks
 from router.cases.case import Case, Item, Stop
 from router.cases.change import Change
 from router.cases.inputs import Decision, Garbled, Reported
@@ -13,8 +13,11 @@ from router.classify.verdict import Verdict, classify
 from router.formats.decode import Report
 from router.policy.policy import Policy
 from router.text import label
+from router.times import CLOCK_SLACK
 from schemas.event import Event
-from schemas.vocabulary import Result, Route, State
+from schemas.vocabulary import Request, Result, Route, State
+
+_SUCCEEDED = (State.COMPLETED, State.COMPLETED_VIA_FALLBACK)
 
 
 def on_failure(item: Item, failure: Reported, policy: Policy, now: int) -> Decision:
@@ -27,13 +30,25 @@ def on_failure(item: Item, failure: Reported, policy: Policy, now: int) -> Decis
         result = _another_failure(change, failure)
     else:
         change = _open_case(item, failure, policy, now)
-        if case and failure.echo and case.state is State.COMPLETED:
-            # One attempt was reported as both a success and a failure.
-            change.doubt(report.occurred_at)
-        change.route()
+        _route_new_case(change, case, failure)
         result = Result.ROUTED
-    changed = Item(item.key, change.case, item.succeeded_at)
-    return Decision(changed, result, change.entries, change.outgoing)
+    return change.decision(item, result)
+
+
+def _route_new_case(change: Change, previous: Case | None, failure: Reported) -> None:
+    occurred_at = failure.report.occurred_at
+    # Either no one said what became of the earlier action, or one attempt was reported as both
+    # a success and a failure.
+    if previous and (previous.held or (failure.echo and previous.state in _SUCCEEDED)):
+        change.doubt(occurred_at)
+    # Work that was rejected, cancelled or undone must not come back as a retry.
+    dropped = previous and previous.state not in (*_SUCCEEDED, State.UNCONFIRMED)
+    before_the_end = previous and occurred_at + CLOCK_SLACK < (previous.ended_at or 0)
+    if dropped and (failure.echo or before_the_end) and change.case.route is Route.RETRY:
+        change.assign(Stop.ENDED_BEFORE)
+        change.announce()
+    else:
+        change.route()
 
 
 def on_garbled(item: Item, garbled: Garbled, policy: Policy, now: int) -> Decision:
@@ -43,12 +58,13 @@ def on_garbled(item: Item, garbled: Garbled, policy: Policy, now: int) -> Decisi
     record = garbled.unreadable.record
     verdict = verdicts.unreadable(garbled.unreadable.reason)
     case = _new_case(item, garbled.event_key, Event(workflow=""), verdict, policy, now)
-    case.details = orjson.dumps({"source": details.source(record)})
+    case.details = orjson.dumps({"workflow": ""} | details.source(record))
+    case.original = originals.pack_whole(record, is_payload=False)
     change = Change(case, policy, now, record.value)
     change.assign(None)
     change.note("routed", f"Sent to {case.route} for {case.owner}. {verdict.reason}")
-    letter = packets.dead_letter(case, record)
-    return Decision(Item(item.key, case), Result.UNREADABLE, change.entries, [letter])
+    change.outgoing.append(packets.dead_letter(case, record))
+    return change.decision(item, Result.UNREADABLE)
 
 
 def _is_superseded(item: Item, failure: Reported) -> bool:
@@ -58,7 +74,7 @@ def _is_superseded(item: Item, failure: Reported) -> bool:
         return True
     return (
         case is not None
-        and case.state is State.COMPLETED
+        and case.state in _SUCCEEDED
         and failure.echo == case.id
         and (report.attempt or case.attempt) < case.attempt
     )
@@ -68,8 +84,9 @@ def _superseded(item: Item, failure: Reported, policy: Policy, now: int) -> Chan
     summary = "This failure is older than a known success, so nothing is retried."
     if item.case is None:
         change = _open_case(item, failure, policy, now)
-        change.assign(None)
-        change.end(State.COMPLETED, summary)
+        change.weigh(None)
+        change.end(State.COMPLETED)
+        change.note("ended", summary)
     else:
         change = Change(item.case.copy(), policy, now, failure.report.original)
         _count_against_silence(change)
@@ -80,7 +97,7 @@ def _superseded(item: Item, failure: Reported, policy: Policy, now: int) -> Chan
 def _reopens(case: Case, failure: Reported, policy: Policy) -> bool:
     if case.state is not State.UNCONFIRMED:
         return False
-    budget = policy.budget(policy.step(case.workflow, case.step), case.verdict.rule)
+    budget = policy.budget(policy.step(case.workflow, case.step), case.rule)
     within_age = failure.report.occurred_at <= case.first_failed_at + budget.max_age
     return within_age or failure.echo == case.id
 
@@ -101,6 +118,7 @@ def _new_case(
         policy_version=policy.version,
         class_=verdict.class_,
         route=verdict.route,
+        severity=verdict.severity,
         first_failed_at=now,
         last_failed_at=now,
     )
@@ -139,10 +157,14 @@ def _another_failure(change: Change, failure: Reported) -> Result:
     verdict = classify(event, members, attempt, change.policy)
 
     _take_in(change, report, verdict)
+    if setbacks.answers(case, failure):
+        setbacks.on_setback(change, verdict.reason)
+        return Result.ROUTED
     _count_against_silence(change)
-    case.attempt = attempt
-    if answers:
+    case.attempt, decided = attempt, case.asked in (Request.APPROVE, Request.FALLBACK)
+    if answers and case.asked is not Request.COMPENSATE:
         case.released_at = None
+        case.asked = case.asked if verdict.maybe_applied else None
 
     retrying = case.state in (State.RETRY_SCHEDULED, State.AWAITING_OUTCOME)
     if not (answers and retrying) and not _is_worse(change, verdict):
@@ -153,10 +175,16 @@ def _another_failure(change: Change, failure: Reported) -> Result:
 
     case.verdict, case.policy_version = verdict, change.policy.version
     details.keep(case, members, report.record, change.settings.dependency)
-    if answers and retrying:
-        change.route()
+    case.setback = None
+    if verdict.route is not Route.RETRY:
+        change.hand_over(None)
+    elif not (answers and retrying):
+        change.hand_over(Stop.UNSAFE)
+    elif decided:
+        # A retry would run the step as it was, which is not what was decided.
+        change.hand_over(Stop.DECISION_FAILED)
     else:
-        change.hand_over(Stop.UNSAFE if verdict.route is Route.RETRY else None)
+        change.route()
     return Result.ROUTED
 
 
@@ -172,11 +200,14 @@ def _answers_last_attempt(case: Case, report: Report) -> bool:
 def _is_worse(change: Change, verdict: Verdict) -> bool:
     """Whether a person must hear of a failure that schedules nothing. A repeat is not worse."""
     case = change.case
+    if case.state is State.COMPENSATING:
+        return False  # the work is being undone, whatever else was wrong with it
     if change.unsafe and not case.held:
         return True
     if verdict.route is Route.RETRY:
         return False
-    return case.state is not State.NEEDS_REVIEW or _gist(verdict) != _gist(case.verdict)
+    known = case.state in (State.NEEDS_REVIEW, State.RECONCILING)
+    return not known or _gist(verdict) != _gist(case.verdict)
 
 
 def _gist(verdict: Verdict) -> tuple[object, ...]:
@@ -203,4 +234,4 @@ def _count_against_silence(change: Change) -> None:
     case = change.case
     case.failed_since_release = True
     if case.state is State.UNCONFIRMED:
-        case.state, case.due_at = State.AWAITING_OUTCOME, change.now
+        case.state, case.due_at, case.ended_at = State.AWAITING_OUTCOME, change.now, None

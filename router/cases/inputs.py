@@ -1,11 +1,15 @@
 """Everything that can happen to a case, and what comes of it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from router.cases.case import Entry, Item
+from router.cases.authority import Actor
+from router.cases.case import Entry, Item, Notice
+from router.cases.refusal import RefusedError
 from router.formats.decode import Report, Unreadable
 from router.records import Outgoing
+from schemas.orders import Order
+from schemas.policy import Source
 from schemas.vocabulary import Result
 
 
@@ -30,12 +34,31 @@ class TimerDue:
 
 
 @dataclass(slots=True)
-class RetryPublished:
+class RequestPublished:
     case_id: str
-    attempt: int
+    request: int
 
 
-Input = Reported | Garbled | TimerDue | RetryPublished
+@dataclass(slots=True)
+class Unreachable:
+    """No channel took a message to this owner."""
+
+    owner: str
+
+
+@dataclass(slots=True)
+class Acted:
+    """A person's action."""
+
+    case_id: str
+    order: Order
+    actor: Actor
+    revision: int | None  # that they saw; None if it does not matter
+    bulk_id: str | None = None
+    sources: Mapping[str, Source] = field(default_factory=dict)  # to read a record again
+
+
+Input = Reported | Garbled | TimerDue | RequestPublished | Unreachable | Acted
 
 
 @dataclass(slots=True)
@@ -44,3 +67,7 @@ class Decision:
     result: Result | None = None  # for an event
     entries: Sequence[Entry] = ()
     outgoing: Sequence[Outgoing] = ()
+    notices: Sequence[Notice] = ()
+    refusal: RefusedError | None = None  # of an action
+    reread: Sequence[Report] = ()  # from a record that was unreadable: for intake
+    untroubled: str | None = None  # the workflow, for a success that needed no case

@@ -1,13 +1,21 @@
-"""A case's first record, kept so that `send: original` can send it again."""
+"""A case's first record, kept to be sent again by `send: original`, or to be read again."""
 
 from base64 import b64decode, b64encode
+from dataclasses import replace
+from typing import NamedTuple
 
 import orjson
 
 from router.formats.dead_letters import HEADER_PREFIXES
 from router.formats.decode import Report
-from router.records import Headers
+from router.records import Record
+from router.text import encodable
 from schemas import headers
+
+
+class Original(NamedTuple):
+    record: Record
+    is_payload: bool  # its value is what the packet carries as the payload
 
 
 def pack(report: Report) -> bytes:
@@ -15,18 +23,32 @@ def pack(report: Report) -> bytes:
     record = report.record
     value = record.value if report.dead_letter else report.original
     theirs = [
-        (name, _encoded(content))
+        (name, content)
         for name, content in record.headers
         if not name.startswith(HEADER_PREFIXES) and not name.lower().startswith(headers.PREFIX)
     ]
-    return orjson.dumps({"key": _encoded(record.key), "value": _encoded(value), "headers": theirs})
+    return pack_whole(replace(record, value=value, headers=theirs), is_payload=report.dead_letter)
 
 
-def unpack(packed: bytes) -> tuple[bytes | None, bytes | None, Headers]:
-    """The key, the value and the headers."""
+def pack_whole(record: Record, *, is_payload: bool) -> bytes:
+    return orjson.dumps(
+        {
+            "place": (record.topic, record.partition, record.offset, record.timestamp),
+            "key": _encoded(record.key),
+            "value": _encoded(record.value),
+            "headers": [(encodable(name), _encoded(content)) for name, content in record.headers],
+            "is_payload": is_payload,
+        }
+    )
+
+
+def unpack(packed: bytes) -> Original:
     kept = orjson.loads(packed)
+    topic, partition, offset, timestamp = kept["place"]
+    value, key = _decoded(kept["value"]), _decoded(kept["key"])
     theirs = [(name, _decoded(content)) for name, content in kept["headers"]]
-    return _decoded(kept["key"]), _decoded(kept["value"]), theirs
+    record = Record(topic, partition, offset, timestamp, value, key, theirs)
+    return Original(record, kept["is_payload"])
 
 
 def _encoded(content: bytes | None) -> str | None:

@@ -2,69 +2,113 @@
 
 from dataclasses import replace
 
-import orjson
-
-from router.cases import actions, explanations, identity, originals
+from router.cases import actions, compensation, explanations, identity, originals
 from router.cases.case import Case
+from router.formats import exact_json
+from router.formats.drafts import Members, unbase64
+from router.policy.policy import Policy
 from router.records import Outgoing, Record
 from router.text import encodable
 from router.times import rfc3339
-from schemas import headers
-from schemas.vocabulary import Route
+from schemas import headers, topics
+from schemas.vocabulary import WITH_A_PERSON, Request, Route
 
 _ONCE = (headers.TRACEPARENT, headers.TRACESTATE)
 
 
-def packet(case: Case, topic: str, due_at: int) -> Outgoing:
+def for_review(case: Case, policy: Policy) -> Outgoing:
+    value = policy.redaction.packet(packet(case, policy, case.deadline), for_people=True)
+    return _outgoing(case, case.route, case.route, value)
+
+
+def retry(case: Case, policy: Policy, due_at: int) -> Outgoing:
+    budget = policy.budget(policy.step(case.workflow, case.step), case.rule)
+    value = policy.redaction.packet(packet(case, policy, due_at), for_people=False)
+    outgoing = _outgoing(case, Route.RETRY, budget.topic, value)
+    outgoing.request = case.request
+    if budget.send == "original" and case.original is not None:
+        return _as_original(case, originals.unpack(case.original).record, outgoing)
+    return outgoing
+
+
+def decision(
+    case: Case, policy: Policy, name: str, by: str = "router", note: str | None = None
+) -> Outgoing:
+    settings = policy.step(case.workflow, case.step)
+    said: Members = {
+        "route": topics.DECISIONS,
+        "decision": name,
+        "decided_by": by,
+        "state": case.state,
+        "note": note,
+        "reference": case.reference,
+    }
+    if name == Request.FALLBACK and settings.fallback:
+        said["fallback"] = settings.fallback.action
+    elif name == Request.COMPENSATE:
+        said["undo"] = compensation.to_undo(case, policy)
+    whole = packet(case, policy, next_due(case), said)
+    value = policy.redaction.packet(whole, for_people=False)
+    outgoing = _outgoing(case, topics.DECISIONS, settings.decisions_topic, value)
+    outgoing.request = case.request
+    return outgoing
+
+
+def next_due(case: Case) -> int | None:
+    """The owner's deadline, or else when the router stops waiting."""
+    return case.deadline if case.state in WITH_A_PERSON else case.due_at
+
+
+def packet(case: Case, policy: Policy, due_at: int | None, more: Members | None = None) -> bytes:
     """`schemas.packet.Packet`, written directly so that the payload's bytes are never parsed."""
-    verdict = case.verdict
-    message_id = identity.message_id(case.id, case.revision)
+    verdict, standing = case.verdict, actions.standing(case, policy)
     head = {
         "version": 1,
-        "message_id": message_id,
+        "message_id": identity.message_id(case.id, case.revision),
         "case_id": case.id,
+        "previous_case_id": case.previous_id,
         "route": case.route,
         "class": case.class_,
         "category": verdict.category,
-        "severity": verdict.severity,
+        "severity": case.severity,
         "rule": verdict.rule,
         "policy_version": case.policy_version,
         "reason": explanations.reason(case),
         "recommendation": explanations.recommendation(case),
-        "actions": actions.allowed(case.state, case.held),
+        "actions": actions.allowed(standing),
         "owner": case.owner,
-        "due_at": rfc3339(due_at),
+        "due_at": due_at and rfc3339(due_at),
         "fingerprint": verdict.fingerprint,
         "maybe_applied": case.maybe_applied,
-        "held": case.held,
+        "held": standing.held,
         "attempt": case.attempt,
         "max_attempts": case.max_attempts,
         "first_failed_at": rfc3339(case.first_failed_at),
+        "url": policy.link(case.id),
+        "payload_revision": case.payload_revision or None,
     }
-    if case.previous_id:
-        head["previous_case_id"] = case.previous_id
-    members = [orjson.dumps(head)[1:-1], case.details[1:-1]]
+    if more:
+        head |= more
+    given = {name: value for name, value in head.items() if value is not None}
+    members = [exact_json.dumps_portable(given)[1:-1], case.details[1:-1]]
     if case.payload is not None:
         members.append(b'"payload":' + case.payload)
-    return Outgoing(
-        case_id=case.id,
-        route=case.route,
-        topic=topic,
-        key=case.id.encode(),
-        value=b"{" + b",".join(members) + b"}",
-        headers=_headers(case, message_id),
-        attempt=case.attempt if case.route is Route.RETRY else None,
-    )
+    return b"{" + b",".join(members) + b"}"
 
 
-def as_original(case: Case, retry: Outgoing) -> Outgoing:
-    """The case's first record in place of the packet, if the case has kept it."""
-    if case.original is None:
-        return retry
-    key, value, theirs = originals.unpack(case.original)
-    ours = dict(retry.headers)
-    kept = [(name, content) for name, content in theirs if name not in ours]
-    return replace(retry, key=key, value=value, headers=[*kept, *retry.headers])
+def _outgoing(case: Case, route: str, topic: str, value: bytes) -> Outgoing:
+    return Outgoing(case.id, route, topic, case.id.encode(), value, _headers(case))
+
+
+def _as_original(case: Case, first: Record, packed: Outgoing) -> Outgoing:
+    """The case's first record in place of the packet, with a person's correction as its value."""
+    value = first.value
+    if case.payload_revision and case.payload:
+        binary = "payload_encoding" in exact_json.loads(case.details)
+        value = unbase64(exact_json.loads(case.payload)) if binary else case.payload
+    ours = dict(packed.headers)
+    kept = [(name, content) for name, content in first.headers if name not in ours]
+    return replace(packed, key=first.key, value=value, headers=[*kept, *packed.headers])
 
 
 def dead_letter(case: Case, record: Record) -> Outgoing:
@@ -76,7 +120,7 @@ def dead_letter(case: Case, record: Record) -> Outgoing:
     ]
     traces = {name: value for name, value in record.headers if name in _ONCE}
     ours = [
-        *_headers(case, identity.message_id(case.id, case.revision)),
+        *_headers(case),
         (headers.REASON, case.verdict.reason.encode()),
         (headers.SOURCE, f"{record.topic}/{record.partition}/{record.offset}".encode()),
     ]
@@ -90,9 +134,9 @@ def dead_letter(case: Case, record: Record) -> Outgoing:
     )
 
 
-def _headers(case: Case, message_id: str) -> list[tuple[str, bytes]]:
+def _headers(case: Case) -> list[tuple[str, bytes]]:
     values = (
-        (headers.MESSAGE_ID, message_id),
+        (headers.MESSAGE_ID, identity.message_id(case.id, case.revision)),
         (headers.CASE_ID, case.id),
         (headers.WORKFLOW, case.workflow),
         (headers.STEP, case.step),

@@ -106,13 +106,17 @@ def _safety(weighing: Weighing, report: Report, case: Case, step: StepSettings) 
 
 
 def _retry(case: Case, settings: StepSettings, policy: Policy, now: int) -> str:
-    budget = policy.budget(settings, case.verdict.rule)
+    budget = policy.budget(settings, case.rule)
     if case.state is State.RETRY_SCHEDULED:
         sent = "the original record" if budget.send == "original" else "a packet"
         return (
             f"Attempt {case.attempt + 1} of {budget.max_attempts} goes to {budget.topic} "
             f"after {format_duration((case.due_at or now) - now)}, as {sent}."
         )
+    if case.state is State.RECONCILING:
+        return "None yet: the policy has the workflow look in the destination first."
+    if case.fallbacks:
+        return "None: the budget is spent, so the policy's fallback is used."
     if case.verdict.route is not Route.RETRY or case.stop is None:
         return f"None: its class or its rule sends it to {case.route}, for {case.owner}."
     spent = f"attempt {case.attempt} of {budget.max_attempts} failed"

@@ -1,10 +1,15 @@
-"""What the passing of time does to a case."""
+"""What the passing of time, and word from the service itself, do to a case."""
 
-from router.cases import packets
-from router.cases.case import Stop
-from router.cases.change import RESOLVE_WITHIN, Change
-from router.cases.inputs import RetryPublished
-from schemas.vocabulary import State
+from router.cases import deadlines, packets
+from router.cases.case import Missed, Stop
+from router.cases.change import Change
+from router.cases.inputs import RequestPublished, Unreachable
+from schemas.vocabulary import WITH_A_PERSON, NoticeKind, Request, State
+
+_MISSED = {
+    Missed.ACKNOWLEDGEMENT: "The time to acknowledge passed with no word from {owner}.",
+    Missed.DEADLINE: "The deadline passed with the case still with {owner}.",
+}
 
 
 def on_timer(change: Change) -> None:
@@ -13,23 +18,25 @@ def on_timer(change: Change) -> None:
         return
     if case.state is State.RETRY_SCHEDULED:
         _release(change, case.due_at)
-    elif case.state is State.AWAITING_OUTCOME:
-        _stop_waiting(change)
+    elif case.state in WITH_A_PERSON:
+        _chase(change)
     else:
-        missed = case.due_at == case.deadline
-        case.due_at = change.now + RESOLVE_WITHIN[case.verdict.severity]
-        if missed:
-            change.note("overdue", f"The deadline passed with the case still with {case.owner}.")
+        _stop_waiting(change)
 
 
-def on_published(change: Change, published: RetryPublished) -> None:
-    """The wait for an outcome starts only now, however long the record was in the outbox."""
+def on_published(change: Change, published: RequestPublished) -> None:
+    """The wait for an answer starts only now, however long the record was in the outbox."""
     case = change.case
-    awaited = (case.id, case.attempt) == (published.case_id, published.attempt)
-    if awaited and case.state is State.AWAITING_OUTCOME and case.published_at is None:
+    if (case.id, case.request, case.published_at) == (published.case_id, published.request, None):
         case.published_at = change.now
         case.due_at = change.now + change.settings.outcome_within
-        change.note("retry_published", f"Attempt {case.attempt} reached its topic.")
+
+
+def on_unreachable(change: Change, unreachable: Unreachable) -> None:
+    case = change.case
+    unseen = change.with_a_person and case.owner == unreachable.owner and not case.acknowledged_by
+    if unseen and deadlines.next_owner(case, change.policy.owners):
+        change.note("escalated", f"{case.owner} could not be reached. {change.escalate()}")
 
 
 def _release(change: Change, due_at: int) -> None:
@@ -38,22 +45,40 @@ def _release(change: Change, due_at: int) -> None:
     if stop := change.obstacle(change.now):
         change.hand_over(stop)
         return
-    budget = change.budget
-    case.attempt, case.max_attempts = case.attempt + 1, budget.max_attempts
-    case.state, case.due_at = State.AWAITING_OUTCOME, change.now + change.settings.outcome_within
-    case.released_at, case.published_at, case.failed_since_release = change.now, None, False
-    change.note("retry_released", f"Attempt {case.attempt} was released to {budget.topic}.")
-    retry = packets.packet(case, budget.topic, due_at)
-    change.outgoing.append(packets.as_original(case, retry) if budget.send == "original" else retry)
+    change.ask(Request.RETRY)
+    case.retries += 1
+    change.note("retry_released", f"Attempt {case.attempt} was released to {change.budget.topic}.")
+    change.outgoing.append(packets.retry(case, change.policy, due_at))
 
 
 def _stop_waiting(change: Change) -> None:
     case = change.case
     if case.published_at is None:
         case.due_at = change.now + change.settings.outcome_within
+    elif case.state is State.RECONCILING:
+        change.hand_over(Stop.NOT_RECONCILED)
+    elif case.state is State.COMPENSATING:
+        case.held = True  # no one knows how much has been undone
+        change.hand_over(Stop.NOT_COMPENSATED)
     elif case.failed_since_release or change.settings.outcomes_expected:
         change.doubt(case.published_at)
-        case.released_at = None
         change.hand_over(Stop.UNMATCHED_FAILURE if case.failed_since_release else Stop.SILENCE)
     else:
-        change.end(State.UNCONFIRMED, f"Nothing more was heard after attempt {case.attempt}.")
+        change.end(State.UNCONFIRMED)
+        change.note("ended", f"Nothing more was heard after attempt {case.attempt}.")
+
+
+def _chase(change: Change) -> None:
+    case, owners = change.case, change.policy.owners
+    missed = deadlines.just_missed(case, change.now)
+    if missed is None:
+        change.tell(NoticeKind.OVERDUE if case.missed else NoticeKind.REMINDER)
+        deadlines.set_timer(case, owners, change.now, reminded=True)
+        return
+    case.state, case.missed, case.acknowledge_by = State.NEEDS_REVIEW, missed, None
+    change.note(missed, _MISSED[missed].format(owner=case.owner))
+    deadlines.set_timer(case, owners, change.now)
+    if deadlines.next_owner(case, owners):
+        change.note("escalated", change.escalate())
+    else:
+        change.tell(NoticeKind.OVERDUE)

@@ -25,7 +25,7 @@ from schemas.limits import MAX_EVENT_BYTES
 from schemas.policy import Source
 from schemas.vocabulary import Format
 
-_ANY_SOURCE = Source(topic=topics.FAILURES)
+ANY_SOURCE = Source(topic=topics.FAILURES)
 _KINDS = {str: "a string", list: "a list", bool: "true or false", type(None): "null"}
 
 
@@ -52,12 +52,13 @@ class Report:
 class Unreadable:
     record: Record
     reason: str
+    wholly: bool = False  # not one value could be taken from it
 
 
 Decoded = Report | Unreadable | Skipped
 
 
-def decode(record: Record, *, now: int, source: Source = _ANY_SOURCE) -> list[Decoded]:
+def decode(record: Record, *, now: int, source: Source = ANY_SOURCE) -> list[Decoded]:
     """One entry for each event in the record, and at least one."""
     try:
         _check(record)
@@ -68,7 +69,7 @@ def decode(record: Record, *, now: int, source: Source = _ANY_SOURCE) -> list[De
             return [report]
         found = _drafts(record, source.format)
     except ValueError as problem:
-        return [Unreadable(record, f"The record cannot be read: {problem}.")]
+        return [Unreadable(record, f"The record cannot be read: {problem}.", wholly=True)]
     if not found:
         return [Skipped("the record holds no event")]
 

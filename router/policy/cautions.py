@@ -35,6 +35,18 @@ def about(policy: Policy) -> Iterator[Mistake]:
         for test in tests_in(rule.when):
             yield from _about_test(test)
     yield from _about_retries(policy)
+    yield from _about_owners(policy)
+
+
+def _about_owners(policy: Policy) -> Iterator[Mistake]:
+    for path, name in policy.written.named_owners() if policy.written.owners else ():
+        if name not in policy.owners:
+            close = closest(name, policy.written.owners)
+            yield Mistake(
+                path,
+                f"`{name}` is not under `owners`, so is never notified or escalated past; "
+                + (f"did you mean `{close}`?" if close else "add it"),
+            )
 
 
 def _about_test(test: Test) -> Iterator[Mistake]:

@@ -9,11 +9,14 @@ from pydantic import ValidationError
 from router.policy import cautions, templates
 from router.policy.conditions import compile_condition
 from router.policy.document import Document, describe
-from router.policy.mistakes import Mistake, MistakesError
+from router.policy.mistakes import Mistake, MistakesError, suggest
+from router.policy.owners import DEFAULT_OWNERS
 from router.policy.policy import Policy
+from router.redaction import redaction
 from router.text import digest
 from schemas import topics
 from schemas.policy import PolicyFile
+from schemas.vocabulary import Role
 
 
 def load_policy(content: bytes, file_name: str) -> Policy:
@@ -35,7 +38,12 @@ def _load(document: Document) -> Policy:
         written = PolicyFile.model_validate(document.value)
     except ValidationError as error:
         raise document.error([*mistakes, *describe(error, PolicyFile)]) from None
-    if mistakes := [*mistakes, *_in_topics(written)]:
+    if mistakes := [
+        *mistakes,
+        *_in_topics(written),
+        *_in_owners(written),
+        *redaction.mistakes(written.redact),
+    ]:
         raise document.error(mistakes)
     meaning = json.dumps(written.model_dump(exclude_defaults=True), default=str)
     return Policy(written, version=digest(meaning, size=6).hex())
@@ -62,10 +70,10 @@ def _in_rules(given: Any) -> Iterator[Mistake]:
 
 def _in_topics(written: PolicyFile) -> Iterator[Mistake]:
     outputs = {*topics.OUTPUTS, topics.STATE}
-    for path, retry in written.retry_sections():
-        if retry.topic == topics.STATE:
-            yield Mistake((*path, "topic"), "this topic is the router's own; choose another")
-        outputs.add(retry.topic or topics.STATE)
+    for path, topic in written.named_topics():
+        if topic == topics.STATE:
+            yield Mistake(path, "this topic is the router's own; choose another")
+        outputs.add(topic)
     sources: set[str] = set()
     for index, source in enumerate(written.sources):
         path = ("sources", index, "topic")
@@ -73,8 +81,23 @@ def _in_topics(written: PolicyFile) -> Iterator[Mistake]:
             yield Mistake(
                 path,
                 f"topic {source.topic} is both an input and an output, so the router would read "
-                "its own records; change `sources` or `retry.topic`",
+                "its own records; change `sources`, `retry.topic` or `decisions.topic`",
             )
         if source.topic in sources:
             yield Mistake(path, f"topic {source.topic} is listed twice; remove one")
         sources.add(source.topic)
+
+
+def _in_owners(written: PolicyFile) -> Iterator[Mistake]:
+    declared = [(("owners", name), name) for name in written.owners]
+    for path, name in (*declared, *written.named_owners()):
+        if name in tuple(Role):
+            yield Mistake(path, f"`{name}` is a token's role, and cannot be an owner; rename it")
+    known = [*written.owners, *dict.fromkeys(DEFAULT_OWNERS.values())]
+    for name, owner in written.owners.items():
+        for index, other in enumerate(owner.escalate_to):
+            if other not in known:
+                yield Mistake(
+                    ("owners", name, "escalate_to", index),
+                    f"`{other}` is not under `owners`; add it, or {suggest(other, known)}",
+                )

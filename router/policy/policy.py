@@ -1,14 +1,17 @@
 """The policy as decisions consult it: rules compiled, and settings inherited down to each step."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from router.policy.conditions import Condition, compile_condition
+from router.policy.owners import Owners
+from router.redaction.redaction import Redaction
 from schemas import policy as file
 from schemas import topics
 from schemas.durations import HOUR, MINUTE, SECOND
-from schemas.vocabulary import Route
+from schemas.vocabulary import Class, Route
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,10 @@ class Budget:
     def overridden_by(self, retry: file.Retry) -> "Budget":
         return replace(self, **retry.model_dump(exclude_none=True))
 
+    def reruns_others(self, origin: str | None) -> bool:
+        """Whether a retry of a record from that topic would reach groups that did not fail."""
+        return self.topic == origin and not self.all_consumers_idempotent
+
 
 @dataclass(frozen=True, slots=True)
 class StepSettings:
@@ -35,6 +42,11 @@ class StepSettings:
     dependency: str | None = None
     outcomes_expected: bool = False
     outcome_within: int = HOUR
+    decisions_topic: str = topics.DECISIONS
+    owners: Mapping[Class, str] = field(default_factory=dict)
+    reconcile: bool = False
+    compensate: str | Literal[False] | None = None
+    fallback: file.Fallback | None = None
 
     def safe_to_repeat(self, claim: bool | None) -> bool:
         """`claim` is the event's own word on whether the step is idempotent."""
@@ -50,6 +62,11 @@ class StepSettings:
             dependency=step.dependency or self.dependency,
             outcomes_expected=self.outcomes_expected if expected is None else expected,
             outcome_within=step.outcomes.within or self.outcome_within,
+            decisions_topic=step.decisions.topic or self.decisions_topic,
+            owners={**self.owners, **step.owner},
+            reconcile=self.reconcile if step.reconcile is None else step.reconcile,
+            compensate=self.compensate if step.compensate is None else step.compensate,
+            fallback=step.fallback or self.fallback,
         )
 
 
@@ -65,6 +82,9 @@ class Policy:
         self.written = written = written or file.PolicyFile()
         self.version = version
         self.sources = written.sources
+        self.owners = Owners(written)
+        self.redaction = Redaction(written.redact)
+        self._public_url: str | None = None
         self._defaults = StepSettings().overridden_by(written.defaults, may_veto=False)
         self._steps: dict[tuple[str, str | None], StepSettings] = {}
         for name, workflow in written.workflows.items():
@@ -78,6 +98,15 @@ class Policy:
         ]
         self._rules = {rule.name: rule for rule in self.rules}
         self._a_rule_sends_original = any(r.then.retry.send == "original" for r in written.rules)
+
+    def served_at(self, public_url: str) -> "Policy":
+        """The same policy, for a service whose pages are at that address."""
+        served = copy(self)
+        served._public_url = public_url
+        return served
+
+    def link(self, case_id: str) -> str | None:
+        return self._public_url and f"{self._public_url}/cases/{case_id}"
 
     def step(self, workflow: str, step: str | None) -> StepSettings:
         steps = self._steps
@@ -97,5 +126,4 @@ class Policy:
 
     def output_topics(self) -> set[str]:
         """Every topic that records may be sent to, before the prefix is applied."""
-        named = (retry.topic for _, retry in self.written.retry_sections())
-        return {*topics.OUTPUTS, *filter(None, named)}
+        return {*topics.OUTPUTS, *(topic for _, topic in self.written.named_topics())}

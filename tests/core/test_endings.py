@@ -1,6 +1,6 @@
 import pytest
 
-from router.cases.inputs import RetryPublished
+from router.cases.inputs import RequestPublished
 from schemas.durations import DAY, HOUR, MINUTE
 from tests.support.events import NOW, TIMED_OUT, UNAUTHORIZED, echo, event, failure, success
 from tests.support.world import World
@@ -102,7 +102,7 @@ def test_the_wait_for_an_outcome_starts_at_publication():
     world.send(failure())
     world.wait(5 * HOUR)
     assert world.case.state == "awaiting_outcome"
-    world.apply(world.case.item_key, RetryPublished(world.case.id, 2))
+    world.apply(world.case.item_key, RequestPublished(world.case.id, world.case.request))
     assert world.case.due_at == world.now + HOUR
 
 
@@ -155,5 +155,5 @@ def test_a_case_past_its_deadline_is_noted_once_and_stays_due():
     world.send(event(reason="Check it", severity="critical"))
     assert world.packets[0]["due_at"] == "2027-01-15T09:00:00.000Z"
     world.wait(DAY)
-    assert [entry.kind for entry in world.history] == ["routed", "overdue"]
+    assert [entry.kind for entry in world.history] == ["routed", "unacknowledged", "overdue"]
     assert world.case.due_at > world.now

@@ -82,7 +82,8 @@ def test_a_stored_case_behaves_as_one_kept_in_memory(store):
         else:
             headers = {}
         published += store.publish()
-        assert register.read(store.database, world.cases) == world.cases
+        with store.database.reading() as connection:
+            assert register.read(store.database, connection, world.cases) == world.cases
     assert [(each.value, each.headers) for each in published] == [
         (each.value, each.headers) for each in world.outgoing
     ]

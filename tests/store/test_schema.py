@@ -39,7 +39,8 @@ def test_the_migrations_equal_the_schema(store):
 
 
 def test_every_field_has_a_column():
-    assert set(tables.cases.columns.keys()) == set(CASE_FIELDS)
+    columns = {*tables.cases.columns.keys(), *tables.bodies.columns.keys()}
+    assert columns == {*CASE_FIELDS, "case_id", "category", "rule", "fingerprint", "size"}
     assert set(tables.history.columns.keys()) == set(Entry._fields)
 
 

@@ -3,14 +3,16 @@
 import json
 
 from router.cases import arrivals, identity
+from router.cases.authority import Actor
 from router.cases.case import Item
 from router.cases.decide import decide
 from router.cases.identity import CaseName
-from router.cases.inputs import RetryPublished, TimerDue
+from router.cases.inputs import Acted, RequestPublished, TimerDue
 from router.formats.decode import decode
 from router.records import Record
+from schemas.orders import Order
 from schemas.packet import Packet
-from tests.support.events import NOW, as_bytes, as_headers, policy
+from tests.support.events import NOW, as_bytes, as_headers, echo, policy
 
 
 class World:
@@ -18,7 +20,7 @@ class World:
         self.policy = policy(policy_text)
         self.now = NOW
         self.items, self.cases, self.history = {}, {}, []
-        self.outgoing, self.packets = [], []
+        self.outgoing, self.packets, self.notices = [], [], []
         self.publishing = True
         self.offset = 0
 
@@ -35,6 +37,20 @@ class World:
         self.offset += 1
         record = Record("in", 0, self.offset, self.now, as_bytes(event), key, as_headers(headers))
         (arrival,) = decode(record, now=self.now, source=self.policy.sources[0])
+        return self._admit(arrival)
+
+    def act(self, action, *, case=None, roles=("admin",), revision=None, **given):
+        """On the case opened last. Raises RefusedError."""
+        case = self.cases[(case or self.case).id]
+        order, actor = Order(action=action, **given), Actor("ada", frozenset(roles))
+        sources = {"in": self.policy.sources[0]}
+        self.apply(case.item_key, Acted(case.id, order, actor, revision, sources=sources))
+
+    def answer(self, event):
+        """Sends the event as a worker's report on the last packet."""
+        return self.send(event, echo(self.packets[-1]))
+
+    def _admit(self, arrival):
         names = {
             case.id: CaseName(case.item_key, case.workflow, case.step, case.item_id)
             for case in self.cases.values()
@@ -63,13 +79,18 @@ class World:
         if case := decision.item.case:
             self.cases[case.id] = case
         self.history += decision.entries
+        self.notices += decision.notices
         for record in decision.outgoing:
             self.outgoing.append(record)
             if record.key == record.case_id.encode():
                 Packet.model_validate(packet := json.loads(record.value))
                 self.packets.append(packet)
-            if record.attempt and self.publishing:
-                self.apply(key, RetryPublished(record.case_id, record.attempt))
+            if record.request and self.publishing:
+                self.apply(key, RequestPublished(record.case_id, record.request))
+        if decision.refusal:
+            raise decision.refusal
+        for report in decision.reread:
+            self._admit(report)
         return decision.result
 
 

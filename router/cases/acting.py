@@ -1,0 +1,202 @@
+"""What a person's action does to a case. Each makes one entry in its history."""
+
+from collections.abc import Callable
+
+from router.cases import actions, corrections, deadlines, explanations, packets, rereading
+from router.cases.case import Case, Item, Notice, Stop
+from router.cases.change import Change
+from router.cases.inputs import Acted, Decision
+from router.cases.refusal import Ground, RefusedError
+from router.formats import exact_json
+from router.formats.drafts import Members
+from router.policy.policy import Policy
+from router.text import label
+from router.times import CLOCK_SLACK, from_datetime, rfc3339
+from schemas.durations import DAY
+from schemas.limits import MAX_DURATION_MS
+from schemas.orders import Order
+from schemas.vocabulary import Action, Class, NoticeKind, Request, State
+
+FINDINGS = ("root_cause", "duplicate_effect", "partial_effect", "automation_wrong")
+
+_REVIEW_AFTER = 30 * DAY
+_NO_ACKNOWLEDGEMENT = (Action.COMMENT, Action.REASSIGN, Action.ESCALATE)
+# The work was done, or may have been done by someone else.
+_DONE = (State.COMPLETED, State.COMPLETED_VIA_FALLBACK, State.HANDED_OFF)
+
+
+def on_action(item: Item, acted: Acted, policy: Policy, now: int) -> Decision:
+    try:
+        change = Change(_permitted(item, acted, policy).copy(), policy, now)
+        return _act(item, change, acted)
+    except RefusedError as refusal:
+        return Decision(item, refusal=refusal)
+
+
+def _permitted(item: Item, acted: Acted, policy: Policy) -> Case:
+    case = item.case
+    if case is None or case.id != acted.case_id:
+        later = f"; act on its later case, {case.id}" if case else ""
+        raise RefusedError(Ground.NOT_ALLOWED, f"This is no longer its item's case{later}.")
+    changed = acted.revision not in (None, case.revision)
+    if not acted.actor.acts_for(case.owner):
+        raise RefusedError(
+            Ground.NO_AUTHORITY, f"The case is with {case.owner}, and you do not have that role."
+        )
+    if changed:
+        raise RefusedError(
+            Ground.CHANGED,
+            f"The case has changed: it is at revision {case.revision}, and {case.state}.",
+        )
+    if obstacle := actions.obstacle(acted.order.action, actions.standing(case, policy)):
+        raise RefusedError(*obstacle)
+    actions.check_order(acted.order)
+    return case
+
+
+def _act(item: Item, change: Change, acted: Acted) -> Decision:
+    case, order, name = change.case, acted.order, acted.actor.name
+    row = actions.TABLE[order.action]
+    rereads = row.request is not None and case.class_ is Class.UNREADABLE
+    reports = rereading.read_again(change, acted) if rereads else []
+    detail = _detail(change, acted)
+
+    if rereads:
+        change.end(State.HANDED_OFF)
+        summary = f"Read again, and passed to intake as {len(reports)} event(s)."
+    elif row.request:
+        detail |= corrections.correct(change, order, row.request)
+        summary = _send(change, row.request)
+    else:
+        summary = _EFFECTS.get(order.action, _move)(change, order)
+    if order.action not in _NO_ACKNOWLEDGEMENT:
+        _acknowledge(change, name)
+    if row.request or not case.is_open:
+        case.decided_at = case.decided_at or change.now
+
+    change.note(order.action, summary, name, exact_json.dumps(detail) if detail else None)
+    if row.request is Request.RETRY and not rereads:
+        change.outgoing.append(packets.retry(case, change.policy, change.now))
+    elif row.publishes and not rereads:
+        change.outgoing.append(
+            packets.decision(case, change.policy, order.action, name, order.note)
+        )
+    if case.state is State.COMPLETED:
+        item = item._replace(succeeded_at=max(item.succeeded_at or 0, change.now - CLOCK_SLACK))
+    decision = change.decision(item)
+    decision.reread = reports
+    return decision
+
+
+def _detail(change: Change, acted: Acted) -> Members:
+    """Puts the person's findings on the case, and returns what the history keeps of the order."""
+    order = acted.order
+    findings = {
+        name: label(value) if isinstance(value, str) else value
+        for name in FINDINGS
+        if (value := getattr(order, name)) not in (None, "")
+    }
+    for name, value in findings.items():
+        setattr(change.case, name, value)
+    given = {"note": order.note, "reference": order.reference, "bulk_action": acted.bulk_id}
+    return {name: value for name, value in given.items() if value} | findings
+
+
+def _acknowledge(change: Change, name: str) -> None:
+    deadlines.acknowledge(change.case, name, change.now)
+    if change.with_a_person:
+        deadlines.set_timer(change.case, change.policy.owners, change.now)
+
+
+def _send(change: Change, request: Request) -> str:
+    change.ask(request)
+    change.case.recoveries += request is not Request.COMPENSATE
+    return explanations.request(change.case, change.settings)
+
+
+def _move(change: Change, order: Order) -> str:
+    """For an action that does no more than the table says."""
+    state = actions.TABLE[order.action].then
+    if state is State.AWAITING_INFORMATION:
+        change.case.state = state
+    elif state:
+        change.end(state)
+    return _SAID[order.action]
+
+
+def _reassign(change: Change, order: Order) -> str:
+    case, owner, owners = change.case, label(order.owner or ""), change.policy.owners
+    said = f"Reassigned from {case.owner} to {owner}."
+    if owner == case.owner:
+        return f"Left with {owner}."
+    # A name that the policy does not know has no chain, so the case keeps the one it had.
+    case.escalated_from = None if owner in owners else case.escalated_from or case.owner
+    deadlines.give(case, owner, change.now)
+    change.restart_clock(NoticeKind.ASSIGNED, afresh=True)
+    return said if owner in owners else f"{said} The policy does not name that owner."
+
+
+def _escalate(change: Change, order: Order) -> str:
+    return change.escalate(order.owner and label(order.owner))
+
+
+def _confirm_applied(change: Change, order: Order) -> str:
+    change.case.reference = label(order.reference or "")
+    change.end(State.COMPLETED)
+    return "Confirmed that the action was applied."
+
+
+def _confirm_not_applied(change: Change, _order: Order) -> str:
+    case = change.case
+    if case.state is State.RETRY_SCHEDULED:
+        change.weigh(None)
+    case.held, case.stop = False, Stop.NOT_APPLIED
+    case.doubted_at = case.released_at = case.asked = case.setback = None
+    change.to_review(None, afresh=not change.with_a_person)
+    return "Confirmed that the action was not applied, which lifts the hold."
+
+
+def _resolve(change: Change, order: Order) -> str:
+    case, state = change.case, State(order.resolution or "")
+    case.reference = label(order.reference) if order.reference else case.reference
+    change.end(state)
+    if state is State.HANDED_OFF:
+        case.owner = label(order.owner or "")
+        return f"Handed off to {case.owner}."
+    if state is State.COMPLETED:
+        return "Resolved: the work was completed."
+    review_at = from_datetime(order.review_at) if order.review_at else change.now + _REVIEW_AFTER
+    if not change.now < review_at <= change.now + MAX_DURATION_MS:
+        raise RefusedError(Ground.INVALID, "`review_at` must be within the next ten years.")
+    case.review_at = review_at
+    change.notices.append(Notice(case.owner, NoticeKind.REVIEW_DUE, case.id, review_at))
+    return f"Contained, to be reviewed at {rfc3339(review_at)}."
+
+
+def _reopen(change: Change, _order: Order) -> str:
+    case, was, owner = change.case, change.case.state, change.case.owner
+    if was in _DONE and case.class_ is not Class.UNREADABLE:
+        change.doubt(change.now)
+    case.review_at = case.asked = case.setback = None
+    case.decided_at = case.decided_at or change.now
+    change.weigh(None)
+    case.owner = owner  # whoever could reopen it can still act on it
+    change.to_review(None, afresh=True)
+    return f"Reopened; it had ended as {was}."
+
+
+_SAID = {
+    Action.ACKNOWLEDGE: "Acknowledged.",
+    Action.COMMENT: "Commented.",
+    Action.REQUEST_INFORMATION: "Asked the workflow for more information.",
+    Action.REJECT: "Rejected.",
+    Action.CANCEL: "Cancelled.",
+}
+_EFFECTS: dict[Action, Callable[[Change, Order], str]] = {
+    Action.REASSIGN: _reassign,
+    Action.ESCALATE: _escalate,
+    Action.CONFIRM_APPLIED: _confirm_applied,
+    Action.CONFIRM_NOT_APPLIED: _confirm_not_applied,
+    Action.RESOLVE: _resolve,
+    Action.REOPEN: _reopen,
+}

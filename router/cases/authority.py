@@ -1,0 +1,31 @@
+"""Who may see a case, and who may act on it. Both follow its owner."""
+
+from typing import NamedTuple
+
+from schemas.vocabulary import Role
+
+_ROLES = frozenset(Role)
+
+
+class Actor(NamedTuple):
+    name: str
+    roles: frozenset[str]
+
+    @property
+    def owners(self) -> frozenset[str]:
+        return self.roles - _ROLES
+
+    @property
+    def is_admin(self) -> bool:
+        return Role.ADMIN in self.roles
+
+    @property
+    def sees_all(self) -> bool:
+        return self.is_admin or Role.VIEWER in self.roles
+
+    @property
+    def may_send(self) -> bool:
+        return self.is_admin or Role.SENDER in self.roles
+
+    def acts_for(self, owner: str) -> bool:
+        return self.is_admin or owner in self.owners

@@ -1,0 +1,96 @@
+"""A person's correction of a case's payload."""
+
+from copy import deepcopy
+from typing import Any
+
+from router.cases import originals
+from router.cases.change import Change
+from router.cases.refusal import Ground, RefusedError
+from router.formats import exact_json
+from router.formats.drafts import Members, unbase64
+from router.redaction.restoring import restore
+from router.text import brief
+from schemas.limits import MAX_DEPTH, MAX_EVENT_BYTES
+from schemas.orders import Order
+from schemas.vocabulary import Request
+
+
+def correct(change: Change, order: Order, request: Request) -> Members:
+    """Puts the order's correction, if any, on the case. Returns what the history keeps of it."""
+    case = change.case
+    details = exact_json.loads(case.details)
+    # With the guess that was judged, since a later failure replaces the case's.
+    kept = {"ai": details["ai"]} if "ai" in details and request is not Request.COMPENSATE else {}
+    if not order.corrects:
+        return kept
+
+    stored = exact_json.loads(case.payload) if case.payload else None
+    try:
+        corrected = _corrected(change, order, details | {"payload": stored})
+    except ValueError as problem:
+        raise RefusedError(Ground.INVALID, f"The correction cannot be used: {problem}.") from None
+    payload, was_encoded = exact_json.dumps(corrected), details.pop("payload_encoding", None)
+    if payload == case.payload:
+        return kept
+    if len(payload) > MAX_EVENT_BYTES:
+        raise RefusedError(Ground.INVALID, f"A payload's limit is {MAX_EVENT_BYTES:,} bytes.")
+    if request is Request.RETRY and _sends_the_event_itself(change):
+        raise RefusedError(
+            Ground.INVALID,
+            "Under `send: original` this case's retry is its failure event as it was sent, "
+            "which a corrected payload cannot be put into.",
+        )
+
+    encoding = {"payload_encoding": order.payload_encoding} if order.payload_encoding else {}
+    case.payload, case.details = payload, exact_json.dumps_portable(details | encoding)
+    case.payload_revision += 1
+    before = {"payload": stored} | ({"payload_encoding": was_encoded} if was_encoded else {})
+    after = {"payload": corrected, **encoding}
+    return kept | {"payload_revision": case.payload_revision, "before": before, "after": after}
+
+
+def _corrected(change: Change, order: Order, members: Members) -> Any:
+    stored, was_encoded = members["payload"], "payload_encoding" in members
+    if order.payload_encoding:
+        if order.changes or unbase64(order.payload) is None:
+            raise ValueError("with `payload_encoding`, `payload` must be base64, and given whole")
+        return order.payload
+    if was_encoded and (order.payload is None or isinstance(order.payload, str)):
+        raise ValueError(
+            "the payload is binary; give it whole, as a JSON object or list, "
+            "or as base64 with `payload_encoding`"
+        )
+    corrected = deepcopy(stored)
+    if order.payload is not None:
+        shown = change.policy.redaction.screen(members).payload(stored)
+        corrected = deepcopy(restore(order.payload, stored, shown))
+    for path, value in (order.changes or {}).items():
+        corrected = _with(corrected, path, restore(value, None, None))
+    return corrected
+
+
+def _with(payload: Any, path: str, value: Any) -> Any:
+    """Only the last key may be new, so that a mistyped path is noticed."""
+    payload = {} if payload is None else payload
+    *parents, last = keys = path.split(".")
+    if len(keys) > MAX_DEPTH // 2 or not all(keys):
+        raise ValueError(f"`{brief(path)}` is not a dotted path")
+    place = payload
+    try:
+        for key in parents:
+            place = place[_index(place, key)]
+        place[_index(place, last)] = value
+    except (LookupError, TypeError, ValueError):
+        raise ValueError(f"the payload has no place for `{brief(path)}`") from None
+    return payload
+
+
+def _index(place: Any, key: str) -> int | str:
+    return int(key) if isinstance(place, list) and key.isdecimal() else key
+
+
+def _sends_the_event_itself(change: Change) -> bool:
+    original = change.case.original
+    if change.budget.send != "original" or original is None:
+        return False
+    return not originals.unpack(original).is_payload
