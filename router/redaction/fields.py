@@ -23,7 +23,7 @@ class Fields:
     def into_member(self, trail: Trail, key: str) -> Trail | None:
         """None if the member is hidden. A key with dots in it counts as that many keys."""
         for name in key.casefold().split("."):
-            trail = tuple(path[1:] for path in trail + self.anywhere if path[0] in (name, "*"))
+            trail = tuple([path[1:] for path in trail + self.anywhere if path[0] in (name, "*")])
             if () in trail:
                 return None
         return trail
@@ -43,7 +43,8 @@ class Fields:
             rest = path[1:] if path[0] in ("payload", "context", "*") else path
             while rest and (rest[0] == "*" or rest[0].isdecimal()):
                 rest = rest[1:]
-            paths += [rest] if rest else [path] if path[0] != "*" else []
+            if rest or path[0] != "*":
+                paths.append(rest or path)
         return Fields(self.rooted, tuple(paths))
 
     def last_names(self) -> set[str]:

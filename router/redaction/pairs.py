@@ -6,18 +6,27 @@ from typing import Any
 from router.redaction.spans import Span, compiled, utf8
 
 # How a name ends, so `db_password` and `X-Api-Key` count and `token_type` does not.
-_ENDING = (
-    "(?:passw(?:or)?d|pwd|passphrase|secret|token|authorization|cookie"
-    "|(?:api|access|account|secret|private|signing|encryption|subscription)[_-]?key)"
+_KEYS = ("api", "access", "account", "secret", "private", "signing", "encryption", "subscription")
+_ENDINGS = (
+    *("password", "passwd", "pwd", "passphrase", "secret", "token", "authorization", "cookie"),
+    *(f"{kind}{gap}key" for kind in _KEYS for gap in ("", "_", "-")),
 )
+_CURSORS = ("next", "page", "paging", "pagination", "continuation", "sync", "resume")
+_HARMLESS_ENDINGS = (
+    ":secret",  # in an ARN
+    *(
+        f"{kind}{gap}token"
+        for kind in (*_CURSORS, "cancellation", "idempotency", "request")
+        for gap in ("", "_", "-")
+    ),
+)
+_ENDING = f"(?:{'|'.join(_ENDINGS)})"
 _JOIN = r"""(\\*["'])? *(=>|:|=) *"""
 CUE = f"(?i){_ENDING}{_JOIN}"
 
-_NAME = compiled(rf"(?i){_ENDING}\z")
-_NOT_A_SECRET = compiled(
-    r"(?i)(?:next|page|paging|pagination|continuation|cancellation|idempotency|request|sync|resume)"
-    r"[_-]?token\z|:secret\z"  # the last is in an ARN
-)
+# A longer value is hidden unread. If it could be spared, each name inside it would read it again.
+_LONGEST_PROSE = 200
+
 # Names that prose and exceptions' names end with, before a colon.
 _VAGUE = compiled(r"(?i:token|secret|authorization|cookie)|[\w.]*\.[A-Z]\w*|[A-Z][a-z]+[A-Z]\w*")
 _LEAD = compiled(rf"(?i)(:?[\w.-]*{_ENDING}){_JOIN}")
@@ -27,6 +36,11 @@ _QUOTED = compiled(
 )
 _BARE = compiled(
     rf"""{_SCHEME}([^\s"';=][^\s"';]*?)([.,:)\]}}\\]*(?:[\s"';]|$)|[&,][\w.-]+=|\\+[nr]|</)"""
+)
+# A stack trace quotes lines of source. This is narrow, since a password can hold a bracket too.
+_CODE = compiled(
+    r"(?:await|new) |(?:self|this|cls|settings|config)\.[A-Za-z_.]+(?:[\s,()\[]|$)"
+    r"""|[a-z_][a-z_.]{2,}[(\[](?:["')\n]|$|[a-z_.]{2,}[,=()\[\] ])"""
 )
 _STAND_IN = compiled(r"\W*|[xX]{3,}|<.*>|\$\{.*|\{\{.*|\$\d|%s|%\(\w+\)s|:[a-z_]+")
 _WORD = compiled(r"[(\[]?(?:[A-Za-z][a-z]*(?:[_-][a-z]+)*|[A-Z_]+|\d{1,3}|[\x{80}-\x{10ffff}\pL]+)")
@@ -41,7 +55,7 @@ _STATES = compiled(
 
 def hides(name: str, value: Any) -> bool:
     """Whether an object's member is a secret, by its name."""
-    if value is None or isinstance(value, bool) or not _is_name(utf8(name)):
+    if value is None or isinstance(value, bool) or not _is_name(name):
         return False
     return not _says_nothing(utf8(value)) if isinstance(value, str) else value not in ([], {})
 
@@ -53,13 +67,14 @@ def looks_random(value: bytes) -> bool:
 def find(text: bytes) -> Iterator[Span]:
     read_to = 0
     for lead in _LEAD.finditer(text):
-        if lead.end() >= read_to and _is_name(lead[1]) and (span := _value(text, lead)):
+        if lead.end() >= read_to and (span := _value(text, lead)):
             read_to = span[1]
             yield span
 
 
-def _is_name(name: bytes) -> bool:
-    return _NAME.search(name) is not None and _NOT_A_SECRET.search(name) is None
+def _is_name(name: str) -> bool:
+    name = name.lower()
+    return name.endswith(_ENDINGS) and not name.endswith(_HARMLESS_ENDINGS)
 
 
 def _says_nothing(value: bytes) -> bool:
@@ -68,6 +83,8 @@ def _says_nothing(value: bytes) -> bool:
 
 def _value(text: bytes, lead: Any) -> Span | None:
     name, name_quoted, join = lead.groups()
+    if not _is_name(name.decode()):
+        return None
     may_be_prose = join == b":" and not name_quoted and _VAGUE.fullmatch(name)
     if quoted := _QUOTED.match(text, lead.end()):
         span: Span = quoted.span(quoted.lastindex)
@@ -75,7 +92,9 @@ def _value(text: bytes, lead: Any) -> Span | None:
         secret = not may_be_prose or looks_random(value)
     elif bare := _BARE.match(text, lead.end()):
         span, value = bare.span(2), bare[2]
-        if join != b":":
+        if _CODE.match(text, lead.end()):
+            secret = False
+        elif join != b":":
             secret = not (name.endswith(b"PWD") and value.startswith(b"/"))
         elif _goes_on(text, bare):
             secret = False
@@ -83,13 +102,13 @@ def _value(text: bytes, lead: Any) -> Span | None:
             secret = bool(bare[1]) or not may_be_prose or looks_random(value)
     else:
         return None
-    return span if secret and not _says_nothing(value) else None
+    return span if len(value) > _LONGEST_PROSE or (secret and not _says_nothing(value)) else None
 
 
 def _goes_on(text: bytes, bare: Any) -> bool:
     """Whether what follows a colon is the start of a sentence, or the next error in a chain."""
     _, value, after = bare.groups()
     if after == b": " or value.startswith((b"http://", b"https://")):
-        return len(value) <= 200
+        return True
     following = text[bare.end() : bare.end() + 1].strip()
     return after in (b" ", b"'") and bool(following) and _WORD.fullmatch(value) is not None

@@ -9,7 +9,7 @@ import re2
 from router.formats import exact_json
 from router.policy.mistakes import Mistake
 from router.redaction import fields, secrets, spans
-from router.redaction.screen import Rules, Screen
+from router.redaction.screen import Rules, Screen, cleaned
 from router.redaction.spans import HIDDEN
 from schemas.policy import Redact
 
@@ -31,7 +31,7 @@ class Redaction:
         if not (self._custom or (self._rules.secrets and secrets.may_be_in(packet))):
             return packet
         members = exact_json.loads(packet)
-        shown = self.screen(members).part_of_source(members, members if for_people else _EXPLAINING)
+        shown = cleaned(self._rules, members, members if for_people else _EXPLAINING)
         return packet if shown == members else exact_json.dumps(shown)
 
     def screen(self, *sources: Mapping[str, Any]) -> Screen:

@@ -23,9 +23,7 @@ def _restore(corrected: Any, stored: Any, shown: Any, path: _Path) -> Any:
         return stored
     if all(isinstance(each, dict) for each in (corrected, stored, shown)):
         return _restore_members(corrected, stored, shown, path)
-    # A marker is the sender's own only if it was here before, and nothing here was hidden.
-    if not (_same(stored, shown) and any(_markers(stored, path))):
-        _refuse_markers(corrected, path, in_list=isinstance(shown, list))
+    _refuse_markers(corrected, path, in_list=isinstance(shown, list))
     return corrected
 
 
@@ -47,7 +45,7 @@ def _restore_members(
 
 
 def _refuse_markers(value: Any, path: _Path, *, in_list: bool) -> None:
-    for place in _markers(value, path):
+    if place := next(_markers(value, path), None):
         why = "in a list that was changed" if in_list else "where it was changed or moved"
         raise ValueError(
             f"{brief('.'.join(place))} holds {HIDDEN} {why}, so the hidden value cannot be put "

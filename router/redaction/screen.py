@@ -9,7 +9,7 @@ from router.formats import exact_json
 from router.redaction import originals, secrets, shapes
 from router.redaction.fields import Fields
 from router.redaction.quotes import Quotes
-from router.redaction.spans import HIDDEN, Finder, hide, hide_bytes, utf8
+from router.redaction.spans import HIDDEN, Finder, hide, utf8
 from router.redaction.walk import Walk, parsed, scalars
 
 
@@ -28,7 +28,7 @@ class Rules:
         return bool(self.patterns) or self.fields.concern_payload()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Learned:
     """What is hidden in a case, and so must not be quoted elsewhere in it."""
 
@@ -37,10 +37,8 @@ class _Learned:
     # A pattern finds these again by itself, unless a quotation has cut them short.
     matches: set[str] = field(default_factory=set)
 
-    def __or__(self, other: "_Learned") -> "_Learned":
-        return _Learned(
-            self.fields | other.fields, self.secrets | other.secrets, self.matches | other.matches
-        )
+    def copy(self) -> "_Learned":
+        return _Learned(set(self.fields), set(self.secrets), set(self.matches))
 
 
 class Screen:
@@ -48,19 +46,23 @@ class Screen:
 
     def __init__(self, rules: Rules, learned: _Learned) -> None:
         self._rules, self._learned = rules, learned
-        quotes = Quotes(learned.fields, only_if_cut=learned.matches)
-        self._custom: list[Finder] = [*rules.patterns, quotes.find]
+        self._custom = [*rules.patterns, *_finders(Quotes(learned.fields, learned.matches))]
         self._all = self._custom
         if rules.secrets:
-            self._all = [*self._custom, secrets.find, Quotes(learned.secrets).find]
+            self._all = [*self._custom, secrets.find, *_finders(Quotes(learned.secrets))]
 
     @classmethod
     def of(cls, rules: Rules, sources: Iterable[Mapping[str, Any]]) -> "Screen":
-        return cls(rules, _learn(rules, sources))
+        learned = _Learned()
+        for source in sources:
+            _learn(rules, source, learned)
+        return cls(rules, learned)
 
     def members(self, members: Mapping[str, Any]) -> dict[str, Any]:
         """An event or a packet, for people. It need not be one of the sources."""
-        return self._knowing([members]).part_of_source(members, members.keys())
+        learned = self._learned.copy()
+        _learn(self._rules, members, learned)
+        return self._with(learned).part_of_source(members, members.keys())
 
     def payload(self, value: Any) -> Any:
         return self.members({"payload": value})["payload"]
@@ -73,14 +75,18 @@ class Screen:
         rules = self._rules
         text = originals.as_text(raw)
         if text is None:
-            return None if rules.custom else hide_bytes(raw, self._all)
+            if rules.custom:
+                return None
+            # Latin-1 gives each byte a character, and takes it back unchanged.
+            clean = self.text(text := raw.decode("latin-1"))
+            return raw if clean is text else clean.encode("latin-1")
         values = parsed(text)
         if values is None:
             if originals.names_a_field(text, rules.fields):
                 return None
             clean = self.text(text)
             return raw if clean is text else clean.encode("utf-8", "backslashreplace")
-        learned = _Learned()
+        learned = self._learned.copy()
         learning = self._for_originals(*_learning_walks(rules, learned))
         for value in values:
             learning.value(value, rules.fields.rooted)
@@ -96,11 +102,7 @@ class Screen:
             del shown["payload_encoding"]
         return shapes.mended(shown)
 
-    def _knowing(self, sources: Iterable[Mapping[str, Any]]) -> "Screen":
-        return self._with(_learn(self._rules, sources))
-
-    def _with(self, more: _Learned) -> "Screen":
-        learned = self._learned | more
+    def _with(self, learned: _Learned) -> "Screen":
         return self if learned == self._learned else Screen(self._rules, learned)
 
     def _walks(self) -> tuple[Walk, Walk]:
@@ -112,6 +114,18 @@ class Screen:
 
     def _for_originals(self, full: Walk, custom: Walk) -> Walk:
         return originals.walk(full, custom, hide_encoded=self._rules.concern_payload)
+
+
+def cleaned(rules: Rules, packet: Mapping[str, Any], names: Collection[str]) -> Mapping[str, Any]:
+    """The packet with the named members cleaned. A second walk is made only if there is cause."""
+    learned = _Learned()
+    if not _learn(rules, packet, learned):
+        return packet
+    return Screen(rules, learned).part_of_source(packet, names)
+
+
+def _finders(quotes: Quotes) -> list[Finder]:
+    return [quotes.find] if quotes else []
 
 
 def _walked(
@@ -131,15 +145,15 @@ def _walked(
     return shown
 
 
-def _learn(rules: Rules, sources: Iterable[Mapping[str, Any]]) -> _Learned:
-    learned = _Learned()
+def _learn(rules: Rules, source: Mapping[str, Any], learned: _Learned) -> bool:
+    """Adds to `learned`. False only if the source, taken alone, has nothing to hide."""
     walks = _learning_walks(rules, learned)
-    for source in sources:
-        _walked(rules, source, source.keys(), *walks)
-        if rules.concern_payload and shapes.is_base64(source):
-            learned.fields.update(scalars(source["payload"]))
-            _walked(rules, {"payload": originals.unbase64(source["payload"])}, ["payload"], *walks)
-    return learned
+    hides_members = _walked(rules, source, source.keys(), *walks) != source
+    if rules.concern_payload and shapes.is_base64(source):
+        learned.fields.update(scalars(source["payload"]))
+        _walked(rules, {"payload": originals.unbase64(source["payload"])}, ["payload"], *walks)
+        return True
+    return hides_members or bool(learned.matches)
 
 
 def _learning_walks(rules: Rules, learned: _Learned) -> tuple[Walk, Walk]:
@@ -147,8 +161,9 @@ def _learning_walks(rules: Rules, learned: _Learned) -> tuple[Walk, Walk]:
         @cache
         def note(text: str) -> str:
             raw = utf8(text)
-            found = [raw[start:end] for find in finders for start, end in find(raw)]
-            learned.matches.update(each.decode("utf-8", "ignore") for each in found)
+            for find in finders:
+                for start, end in find(raw):
+                    learned.matches.add(raw[start:end].decode("utf-8", "ignore"))
             return text
 
         return Walk(

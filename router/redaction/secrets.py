@@ -1,14 +1,16 @@
 """Secrets that are known by their form, or by the name that they are given."""
 
 from base64 import b64decode
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+
+import re2
 
 from router.redaction import pairs
-from router.redaction.spans import Span, compiled, matches
+from router.redaction.spans import Finder, Span, compiled, matches
 
 # Each pattern must also match its secret as JSON would escape it, for `may_be_in` to be sound.
-_START = r"(?:\b|\\[bfnrt]|\\u00..)"
+_START = r"(?:\b|\\[bfnrt]|\\u....)"
 _BASE64 = "[A-Za-z0-9+/=]"
 _VENDORS = (
     r"(?:AKIA|ASIA)[A-Z0-9]{16}",  # AWS
@@ -48,27 +50,41 @@ def _is_login(value: bytes) -> bool:
     return ":" in login and login.isprintable()
 
 
+def _is_token(value: bytes) -> bool:
+    """A challenge's `error=` or `realm=` is not one."""
+    return pairs.looks_random(value.partition(b"=")[0])
+
+
 # Prose has these forms too, so the value is looked at.
 _LIKELY: dict[str, Callable[[bytes], bool]] = {
-    r"(?i)bearer(?: +|%20)([\w~+/=%-]{4,}(?:\.[\w~+/=%-]+)*)": pairs.looks_random,
+    r"(?i)bearer(?: +|%20)([\w~+/=%-]{4,}(?:\.[\w~+/=%-]+)*)": _is_token,
     rf"(?i:basic) +({_BASE64}{{8,}})": _is_login,
     rf"(?i){_START}(?:sig|signature)=([\w%+/=~-]{{8,}})": pairs.looks_random,
 }
 
-_KINDS: list[tuple[Any, Callable[[bytes], bool]]] = [
-    *[(compiled(source), bool) for source in _CERTAIN],
-    *[(compiled(source), is_secret) for source, is_secret in _LIKELY.items()],
-]
-_ANY = compiled("|".join(f"(?:{each})" for each in (*_CERTAIN, *_LIKELY, pairs.CUE)))
+
+def _checked(source: str, is_secret: Callable[[bytes], bool]) -> Finder:
+    find_all = partial(matches, compiled(source))
+    return lambda text: (span for span in find_all(text) if is_secret(text[slice(*span)]))
+
+
+_KINDS: dict[str, Finder] = {
+    **{source: partial(matches, compiled(source)) for source in _CERTAIN},
+    **{source: _checked(source, is_secret) for source, is_secret in _LIKELY.items()},
+    pairs.CUE: pairs.find,
+}
+_FINDERS = list(_KINDS.values())
+# One scan tells which kinds are worth looking for.
+_CUES = re2.Set.SearchSet()
+for _source in _KINDS:
+    _CUES.Add(_source)
+_CUES.Compile()
 
 
 def may_be_in(text: bytes) -> bool:
-    """One scan. False only if the text, or the compact JSON that it is, holds no secret."""
-    return _ANY.search(text) is not None
+    """False only if the text, or the compact JSON that it is, holds no secret."""
+    return bool(_CUES.Match(text))
 
 
-def find(text: bytes) -> Iterator[Span]:
-    if may_be_in(text):
-        for pattern, is_secret in _KINDS:
-            yield from (span for span in matches(pattern, text) if is_secret(text[slice(*span)]))
-        yield from pairs.find(text)
+def find(text: bytes) -> list[Span]:
+    return [span for kind in _CUES.Match(text) or () for span in _FINDERS[kind](text)]

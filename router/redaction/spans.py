@@ -9,12 +9,13 @@ from typing import Any
 import re2
 
 HIDDEN = "[redacted]"
-MARKER = HIDDEN.encode()
+_MARKER = HIDDEN.encode()
 
 Span = tuple[int, int]
 Finder = Callable[[bytes], Iterable[Span]]
 
 _MAX_PASSES = 8
+_CONTINUATION = range(0x80, 0xC0)
 
 
 def utf8(text: str) -> bytes:
@@ -42,32 +43,34 @@ def places(part: bytes, text: bytes) -> Iterator[int]:
 
 
 def hide(text: str, finders: Sequence[Finder]) -> str:
-    """The same object if there is nothing to hide."""
-    raw = utf8(text)
-    clean = hide_bytes(raw, finders)
-    try:
-        return text if clean is raw else clean.decode("utf-8", "surrogatepass")
-    except UnicodeDecodeError:  # `\C` can match half a character
-        return HIDDEN
+    """The same object if there is nothing to hide.
 
-
-def hide_bytes(text: bytes, finders: Sequence[Finder]) -> bytes:
-    """Repeats until nothing changes, since a marker can make a word of what stood beside it."""
+    Repeats until nothing changes, since a marker can make a word of what stood beside it.
+    """
+    clean = raw = utf8(text)
     for _ in range(_MAX_PASSES):
-        spans = [span for find in finders for span in find(text) if span[0] < span[1]]
-        if not spans or (clean := _cover(text, spans)) == text:
-            return text
-        text = clean
-    return MARKER
+        spans = [span for find in finders for span in find(clean) if span[0] < span[1]]
+        if not spans or (covered := _cover(clean, spans)) == clean:
+            return text if clean is raw else clean.decode("utf-8", "surrogatepass")
+        clean = covered
+    return HIDDEN
 
 
 def _cover(text: bytes, spans: list[Span]) -> bytes:
     """Spans that touch each other, or a marker that is there already, share one marker."""
-    markers = [(place, place + len(MARKER)) for place in places(MARKER, text)]
+    markers = [(place, place + len(_MARKER)) for place in places(_MARKER, text)]
     kept = []
     covered = -1
-    for start, end in sorted(spans + markers):
+    for start, end in sorted([_whole_characters(text, *span) for span in spans] + markers):
         if start > covered:
             kept.append(text[max(covered, 0) : start])
         covered = max(covered, end)
-    return MARKER.join([*kept, text[covered:]])
+    return _MARKER.join([*kept, text[covered:]])
+
+
+def _whole_characters(text: bytes, start: int, end: int) -> Span:
+    while text[start] in _CONTINUATION:
+        start -= 1
+    while end < len(text) and text[end] in _CONTINUATION:
+        end += 1
+    return start, end

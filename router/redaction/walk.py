@@ -57,32 +57,29 @@ class Walk:
         changed = False
         for key, value in members.items():
             name = key if key in _CONTRACT_KEYS else self.clean(key)
-            if name != key and (name in shown or name in members):
+            while name != key and (name in shown or name in members):
                 name = f"{name} ({len(shown) + 1})"
             shown[name] = self.member(key, value, trail, depth)
             changed = changed or name != key or shown[name] is not value
         return shown if changed else members
 
     def string(self, text: str, trail: Trail, depth: int) -> str:
-        shown = self.inside(text, trail, depth) if self.fields else text
-        shown = self.clean(shown)
+        shown = self.clean(self.inside(text, trail, depth) if self.fields else text)
         return text if shown == text else shown
 
     def inside(self, text: str, trail: Trail, depth: int) -> str:
         """A path goes on into JSON that is written in a string."""
         if not text.lstrip().startswith(("{", "[", '"')):
             return text
-        try:
-            (value,) = exact_json.values(text)
-        except ValueError:
-            return text
-        shown = self.value(value, trail, depth + 1)
-        return text if shown == value else exact_json.dumps(shown).decode()
+        values = parsed(text) or []
+        shown = [self.value(value, trail, depth + 1) for value in values]
+        return text if shown == values else b"\n".join(map(exact_json.dumps, shown)).decode()
 
     def _items(self, items: list[Any], trail: Trail, depth: int) -> list[Any]:
-        shown = []
-        for index, item in enumerate(items):
-            shown.append(self.value(item, trail and self.fields.into_item(trail, index), depth))
+        shown = [
+            self.value(item, trail and self.fields.into_item(trail, index), depth)
+            for index, item in enumerate(items)
+        ]
         return items if all(new is old for new, old in zip(shown, items, strict=True)) else shown
 
 
