@@ -60,6 +60,8 @@ def _act(item: Item, change: Change, acted: Acted) -> Decision:
     rereads = row.request is not None and case.class_ is Class.UNREADABLE
     reports = rereading.read_again(change, acted) if rereads else []
     detail = _detail(change, acted)
+    if order.action is Action.REOPEN and _may_be_done(item, case):
+        change.doubt(change.now)
 
     if rereads:
         change.end(State.HANDED_OFF)
@@ -82,10 +84,18 @@ def _act(item: Item, change: Change, acted: Acted) -> Decision:
             packets.decision(case, change.policy, order.action, name, order.note)
         )
     if case.state is State.COMPLETED:
-        item = item._replace(succeeded_at=max(item.succeeded_at or 0, change.now - CLOCK_SLACK))
+        # After each failure that the person saw, and before any new one from a slow clock.
+        at = max(change.now - CLOCK_SLACK, min(case.last_failed_at + 1, change.now))
+        item = item._replace(succeeded_at=max(item.succeeded_at or 0, at))
     decision = change.decision(item)
     decision.reread = reports
     return decision
+
+
+def _may_be_done(item: Item, case: Case) -> bool:
+    """A success that comes after the end changes no state, but the item remembers it."""
+    succeeded = item.succeeded_at is not None and item.succeeded_at >= case.first_failed_at
+    return (succeeded or case.state in _DONE) and case.class_ is not Class.UNREADABLE
 
 
 def _detail(change: Change, acted: Acted) -> Members:
@@ -175,8 +185,6 @@ def _resolve(change: Change, order: Order) -> str:
 
 def _reopen(change: Change, _order: Order) -> str:
     case, was, owner = change.case, change.case.state, change.case.owner
-    if was in _DONE and case.class_ is not Class.UNREADABLE:
-        change.doubt(change.now)
     case.review_at = case.asked = case.setback = None
     case.decided_at = case.decided_at or change.now
     change.weigh(None)

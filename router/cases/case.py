@@ -81,7 +81,7 @@ class Case:
     not_before: int = 0  # the floor that `retry_after` set
     asked: Request | None = None  # the work last sent to the workflow, unless it surely failed
     request: int | None = None  # the revision that sent the record whose answer it awaits
-    released_at: int | None = None  # set until the work last sent has been answered
+    released_at: int | None = None  # set until the attempt last sent has been answered
     published_at: int | None = None
     failed_since_release: bool = False
     payload_revision: int = 0

@@ -18,7 +18,7 @@ _OUTCOME_UNKNOWN = (
     Stop.MAY_STILL_RUN,
 )
 _AWAITING = {Request.RECONCILE: State.RECONCILING, Request.COMPENSATE: State.COMPENSATING}
-_RETRYING = (State.RETRY_SCHEDULED, State.AWAITING_OUTCOME)
+_UNATTENDED = (State.RETRY_SCHEDULED, State.AWAITING_OUTCOME, State.RECONCILING)
 
 
 class Change:
@@ -105,21 +105,21 @@ class Change:
         case.state = _AWAITING.get(request, State.AWAITING_OUTCOME)
         case.due_at, case.acknowledge_by = self.now + self.settings.outcome_within, None
         case.request, case.published_at, case.setback = case.revision + 1, None, None
-        if request is Request.RECONCILE:
-            return
+        if request is Request.COMPENSATE:
+            case.asked, case.compensations = request, case.compensations + 1
+        if request in _AWAITING:
+            return  # neither is an attempt, and neither answers one that is still out
         case.asked, case.released_at, case.failed_since_release = request, self.now, False
-        case.compensations += request is Request.COMPENSATE
         case.fallbacks += request is Request.FALLBACK
-        if request is not Request.COMPENSATE:
-            case.attempt += 1
-            case.max_attempts = max(self.budget.max_attempts, case.attempt)
+        case.attempt += 1
+        case.max_attempts = max(self.budget.max_attempts, case.attempt)
         if request is Request.RETRY:
             case.route, case.stop = Route.RETRY, None
 
     def hand_over(self, stop: Stop | None) -> None:
         """Gives the case to a person, unless the policy has the workflow asked first."""
         case, settings = self.case, self.settings
-        unattended = case.state in _RETRYING or case.due_at is None
+        unattended = case.state in _UNATTENDED or case.due_at is None
         if unattended and (settings.reconcile or settings.fallback):
             self.weigh(stop)
             if request := self._first_resort():
@@ -146,10 +146,7 @@ class Change:
     def weigh(self, stop: Stop | None) -> None:
         """Settles the hold, class, route and owner of a case that is not being retried."""
         case, verdict = self.case, self.case.verdict
-        if case.released_at is not None:
-            self.doubt(case.released_at)  # work that was sent and not answered may yet be done
-        # Only a confirmation lifts a hold. A later claim of idempotence does not.
-        case.held = case.held or self.unsafe
+        self._hold_if_unsafe()
         uncertain = stop in _OUTCOME_UNKNOWN or (case.held and verdict.class_ is Class.TRANSIENT)
         case.class_ = Class.UNCERTAIN_OUTCOME if uncertain else verdict.class_
         case.route = REVIEW_ROUTES[case.class_] if verdict.route is Route.RETRY else verdict.route
@@ -173,27 +170,39 @@ class Change:
 
     def escalate(self, to: str | None = None) -> str:
         """To that owner, or the next in the chain. Says what it did."""
-        case, owner = self.case, self.case.owner
-        said = deadlines.escalate(
-            case, to or deadlines.next_owner(case, self.policy.owners), self.now
-        )
+        case, owner, owners = self.case, self.case.owner, self.policy.owners
+        said = deadlines.escalate(case, to or deadlines.next_owner(case, owners), self.now)
+        if case.owner in owners and case.owner not in owners.chain(case.escalated_from or owner):
+            case.escalated_from = None  # it has left one chain, and follows its new owner's
         self.restart_clock(NoticeKind.ESCALATED, afresh=case.owner != owner)
         return said
 
     def end(self, state: State) -> None:
         case = self.case
+        if state in (State.COMPLETED, State.COMPLETED_VIA_FALLBACK):
+            case.held, case.released_at = False, None
+        elif state is State.COMPENSATED:
+            case.state, case.held, case.doubted_at = state, False, None
+            self._hold_if_unsafe()
+        elif state is not State.UNCONFIRMED:
+            self._hold_if_unsafe()
         case.state, case.ended_at = state, self.now
         case.due_at = case.deadline = case.acknowledge_by = case.missed = case.request = None
-        if state in (State.COMPLETED, State.COMPLETED_VIA_FALLBACK, State.COMPENSATED):
-            case.held = False
-        elif state is not State.UNCONFIRMED and case.released_at is not None:
-            self.doubt(case.released_at)
-            case.held = case.held or self.unsafe
+
+    def _hold_if_unsafe(self) -> None:
+        """For a case that stops waiting. A later claim of idempotence lifts no hold."""
+        case = self.case
+        if case.released_at is not None:
+            self.doubt(case.released_at)  # work that was sent and not answered may yet be done
+        if case.state is State.COMPENSATING:
+            # It may be half undone, which no idempotence makes safe to build on.
+            self.doubt(case.published_at or self.now)
+        case.held = case.held or self.unsafe or case.state is State.COMPENSATING
 
     def _first_resort(self) -> Request | None:
         case, fallback = self.case, self.settings.fallback
         if self.settings.reconcile and case.class_ is Class.UNCERTAIN_OUTCOME:
-            return Request.RECONCILE
+            return None if case.state is State.RECONCILING else Request.RECONCILE
         # Idempotence covers repeating the step, and not doing it another way.
         spent = case.stop in BUDGET_SPENT and not case.maybe_applied
         unused = fallback and fallback.automatic and not case.fallbacks

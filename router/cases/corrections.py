@@ -21,32 +21,36 @@ def correct(change: Change, order: Order, request: Request) -> Members:
     details = exact_json.loads(case.details)
     # With the guess that was judged, since a later failure replaces the case's.
     kept = {"ai": details["ai"]} if "ai" in details and request is not Request.COMPENSATE else {}
-    if not order.corrects:
-        return kept
+    if order.corrects:
+        kept |= _replace_payload(change, order, details)
+    if case.payload_revision and request is Request.RETRY and _sends_the_event_itself(change):
+        raise RefusedError(
+            Ground.INVALID,
+            "Under `send: original` this case's retry is its failure event as it was sent, "
+            "which a corrected payload cannot be put into. `approve` can carry one.",
+        )
+    return kept
 
+
+def _replace_payload(change: Change, order: Order, details: Members) -> Members:
+    case = change.case
     stored = exact_json.loads(case.payload) if case.payload else None
     try:
         corrected = _corrected(change, order, details | {"payload": stored})
     except ValueError as problem:
         raise RefusedError(Ground.INVALID, f"The correction cannot be used: {problem}.") from None
     payload, was_encoded = exact_json.dumps(corrected), details.pop("payload_encoding", None)
-    if payload == case.payload:
-        return kept
+    if (payload, order.payload_encoding) == (case.payload, was_encoded):
+        return {}
     if len(payload) > MAX_EVENT_BYTES:
         raise RefusedError(Ground.INVALID, f"A payload's limit is {MAX_EVENT_BYTES:,} bytes.")
-    if request is Request.RETRY and _sends_the_event_itself(change):
-        raise RefusedError(
-            Ground.INVALID,
-            "Under `send: original` this case's retry is its failure event as it was sent, "
-            "which a corrected payload cannot be put into.",
-        )
 
     encoding = {"payload_encoding": order.payload_encoding} if order.payload_encoding else {}
     case.payload, case.details = payload, exact_json.dumps_portable(details | encoding)
     case.payload_revision += 1
     before = {"payload": stored} | ({"payload_encoding": was_encoded} if was_encoded else {})
     after = {"payload": corrected, **encoding}
-    return kept | {"payload_revision": case.payload_revision, "before": before, "after": after}
+    return {"payload_revision": case.payload_revision, "before": before, "after": after}
 
 
 def _corrected(change: Change, order: Order, members: Members) -> Any:

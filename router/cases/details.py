@@ -46,11 +46,13 @@ def keep(case: Case, members: Members, record: Record, dependency: str | None) -
         details["dependency"] = dependency or "/".join(filter(None, (case.workflow, case.step)))
     if "id" in members:
         details["event_id"] = members["id"]
+    if case.held and "side_effects" not in details:
+        # They stand until someone says otherwise, and a compensation must list them.
+        details |= _only("side_effects", case)
     if case.payload_revision:
         # Only a person changes what a person has corrected.
         details.pop("payload_encoding", None)
-        if encoding := exact_json.loads(case.details).get("payload_encoding"):
-            details["payload_encoding"] = encoding
+        details |= _only("payload_encoding", case)
     else:
         case.payload = exact_json.dumps(members["payload"]) if "payload" in members else None
     case.details = exact_json.dumps_portable(details | source(record))
@@ -64,6 +66,11 @@ def source(record: Record) -> Members:
         return {}
     place = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
     return {"source": place}
+
+
+def _only(name: str, case: Case) -> Members:
+    kept = exact_json.loads(case.details)
+    return {name: kept[name]} if name in kept else {}
 
 
 def _trace(record: Record, name: str) -> str | None:

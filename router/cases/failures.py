@@ -36,19 +36,29 @@ def on_failure(item: Item, failure: Reported, policy: Policy, now: int) -> Decis
 
 
 def _route_new_case(change: Change, previous: Case | None, failure: Reported) -> None:
-    occurred_at = failure.report.occurred_at
-    # Either no one said what became of the earlier action, or one attempt was reported as both
-    # a success and a failure.
-    if previous and (previous.held or (failure.echo and previous.state in _SUCCEEDED)):
+    if previous is None:
+        change.route()
+        return
+    case, occurred_at = change.case, failure.report.occurred_at
+    belated = failure.echo is not None or _precedes_the_end(previous, occurred_at)
+    dropped = previous.state not in (*_SUCCEEDED, State.UNCONFIRMED)
+    # Either no one said what became of the earlier action, or this is about work that went on to
+    # be done.
+    if previous.held or (belated and not dropped):
         change.doubt(occurred_at)
-    # Work that was rejected, cancelled or undone must not come back as a retry.
-    dropped = previous and previous.state not in (*_SUCCEEDED, State.UNCONFIRMED)
-    before_the_end = previous and occurred_at + CLOCK_SLACK < (previous.ended_at or 0)
-    if dropped and (failure.echo or before_the_end) and change.case.route is Route.RETRY:
-        change.assign(Stop.ENDED_BEFORE)
+        case.released_at = previous.released_at if change.unsafe else None
+    if belated and dropped:
+        # Work that was rejected, cancelled or undone must not come back as a retry.
+        change.assign(Stop.ENDED_BEFORE if case.route is Route.RETRY else None)
         change.announce()
     else:
         change.route()
+
+
+def _precedes_the_end(case: Case, occurred_at: int) -> bool:
+    """By the router's clock, which needs slack, or by the sender's own, which does not."""
+    ended_at = case.ended_at or 0
+    return occurred_at + CLOCK_SLACK < ended_at or occurred_at <= case.last_failed_at < ended_at
 
 
 def on_garbled(item: Item, garbled: Garbled, policy: Policy, now: int) -> Decision:
@@ -137,12 +147,14 @@ def _open_case(item: Item, failure: Reported, policy: Policy, now: int) -> Chang
         # With no case in the store, the headers alone carry the budget.
         case.first_failed_at = min(case.first_failed_at, report.first_failed_at)
     change = Change(case, policy, now, report.original)
-    details.keep(case, members, report.record, change.settings.dependency)
-    if item.case and failure.echo and not report.dead_letter:
+    if (earlier := item.case) and failure.echo and not report.dead_letter:
         # A worker's report on a retry is not the record that the retry was of.
-        case.original, case.origin = item.case.original, item.case.origin
+        case.original, case.origin = earlier.original, earlier.origin
+        case.payload, case.details = earlier.payload, earlier.details
+        case.payload_revision = earlier.payload_revision
     elif report.dead_letter or policy.may_send_original(change.settings):
         case.original, case.origin = originals.pack(report), report.origin
+    details.keep(case, members, report.record, change.settings.dependency)
     _take_in(change, report, verdict)
     return change
 
@@ -157,7 +169,7 @@ def _another_failure(change: Change, failure: Reported) -> Result:
     verdict = classify(event, members, attempt, change.policy)
 
     _take_in(change, report, verdict)
-    if setbacks.answers(case, failure):
+    if setbacks.answers(change, failure):
         setbacks.on_setback(change, verdict.reason)
         return Result.ROUTED
     _count_against_silence(change)
@@ -179,7 +191,8 @@ def _another_failure(change: Change, failure: Reported) -> Result:
     if verdict.route is not Route.RETRY:
         change.hand_over(None)
     elif not (answers and retrying):
-        change.hand_over(Stop.UNSAFE)
+        # What brought it to a person still stands once this doubt is lifted.
+        change.hand_over(None if change.with_a_person else Stop.UNSAFE)
     elif decided:
         # A retry would run the step as it was, which is not what was decided.
         change.hand_over(Stop.DECISION_FAILED)

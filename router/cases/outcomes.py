@@ -54,14 +54,25 @@ def _succeeded(change: Change, outcome: Reported) -> None:
 def _compensated(change: Change, outcome: Reported) -> None:
     if not _is_unsettled(change):
         return
-    if not _is_current(change, outcome):
+    if not (_is_current(change, outcome) and _undoes_the_last_attempt(change, outcome)):
         _cast_doubt(change, outcome)
         return
     case, reference = change.case, outcome.report.event.reference
     case.reference = reference and label(reference)
-    case.doubted_at = case.released_at = None
+    if case.asked not in (None, Request.COMPENSATE):
+        case.released_at = None  # this is that attempt's own answer
     change.end(State.COMPENSATED)
     change.note("ended", "The workflow confirmed that the effects were undone.")
+
+
+def _undoes_the_last_attempt(change: Change, outcome: Reported) -> bool:
+    """Word of an undoing says nothing about work that was sent or done after it."""
+    case, report = change.case, outcome.report
+    if (report.attempt or case.attempt) < case.attempt:
+        return False
+    since = max(case.released_at or 0, case.doubted_at or 0)
+    answers = case.asked is Request.COMPENSATE and outcome.echo == case.id
+    return answers or report.occurred_at + CLOCK_SLACK >= since
 
 
 def _is_unsettled(change: Change) -> bool:
@@ -87,7 +98,7 @@ def _not_applied(change: Change, outcome: Reported) -> None:
     reconciling = case.state is State.RECONCILING
     if case.state is State.AWAITING_OUTCOME:
         case.failed_since_release = True
-    elif case.state is State.COMPENSATING and setbacks.answers(case, outcome):
+    elif case.state is State.COMPENSATING and setbacks.answers(change, outcome):
         setbacks.on_setback(change, "The workflow reported that it was not applied.")
     elif (reconciling or case.state in WITH_A_PERSON) and _settles_the_doubt(change, outcome):
         if not _may_still_run(change):
@@ -124,16 +135,18 @@ def _lift_hold(change: Change) -> None:
 
     if reconciling and case.verdict.class_ is Class.UNCERTAIN_OUTCOME:
         case.verdict = case.verdict._replace(class_=Class.TRANSIENT, route=Route.RETRY)
-    # What a person decided is for a person to send again.
+    # What a person decided is for a person to send again. A look-up's failure may have been the
+    # step's own, since a report does not say which request it answers.
     undecided = case.asked in (None, Request.RETRY) and case.state is not State.AWAITING_INFORMATION
     only_doubt = case.stop in _ONLY_DOUBT or (reconciling and case.stop is None)
     case.asked = None
-    if undecided and only_doubt and not in_flight and case.verdict.route is Route.RETRY:
+    retries = undecided and only_doubt and not (in_flight or case.setback)
+    if retries and case.verdict.route is Route.RETRY:
         change.route()
     elif reconciling:
         change.hand_over(Stop.NOT_APPLIED)
     elif only_doubt or case.stop is Stop.MAY_STILL_RUN:
-        case.stop = Stop.NOT_APPLIED
+        case.stop, case.setback = Stop.NOT_APPLIED, None
 
 
 _HANDLERS = {

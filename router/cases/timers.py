@@ -58,7 +58,6 @@ def _stop_waiting(change: Change) -> None:
     elif case.state is State.RECONCILING:
         change.hand_over(Stop.NOT_RECONCILED)
     elif case.state is State.COMPENSATING:
-        case.held = True  # no one knows how much has been undone
         change.hand_over(Stop.NOT_COMPENSATED)
     elif case.failed_since_release or change.settings.outcomes_expected:
         change.doubt(case.published_at)

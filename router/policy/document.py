@@ -8,7 +8,9 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import ScalarNode
 
 from router.formats import exact_json
 from router.policy.mistakes import Mistake, Path, suggest
@@ -29,10 +31,14 @@ _PLAIN = {
     "int_from_float": "must be a whole number, like 5",
     "float_parsing": "must be a number, like 0.5",
     "string_type": "must be text; put it in quotes",
+    "string_too_short": "must not be empty",
+    "date_from_datetime_parsing": "must be a date, like 2027-12-25",
+    "date_from_datetime_inexact": "must be a date, like 2027-12-25",
     "too_short": "must not be empty; add an entry, or leave the key out",
 }
 _YAML_ADVICE = (
     ("'\\t'", "indent with spaces, not tabs"),
+    ("no such date", "correct it, or put it in quotes if it is text"),
     ("duplicate key", "keep one of the two"),
     ("alias", "put text that starts with `*` in quotes"),
     ("escape", "put a pattern in single quotes, where `\\` is plain"),
@@ -44,6 +50,19 @@ class PolicyError(ValueError):
     """One line for each mistake, as `FILE:LINE: WHAT`."""
 
 
+class _Constructor(SafeConstructor):
+    def located_date(self, node: ScalarNode) -> Any:
+        """The library lets Python's own error through, which has no line."""
+        try:
+            return self.construct_yaml_timestamp(node)
+        except ValueError:
+            problem = f"there is no such date as {node.value}"
+            raise ConstructorError(problem=problem, problem_mark=node.start_mark) from None
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.located_date)
+
+
 class Document:
     def __init__(self, content: bytes, file_name: str) -> None:
         """Raises PolicyError if it is not YAML."""
@@ -52,7 +71,9 @@ class Document:
             raise PolicyError(f"{file_name}: the file is over the limit of {MAX_BYTES:,} bytes")
         try:
             self._text = exact_json.decode_text(content)
-            self.value: Any = YAML(typ="safe", pure=True).load(self._text)
+            reader = YAML(typ="safe", pure=True)
+            reader.Constructor = _Constructor
+            self.value: Any = reader.load(self._text)
             _check_size(self.value)
         except MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1

@@ -1,15 +1,23 @@
-"""Promises 3 to 7, judged from outside the core over random sequences of reports and waits."""
+"""Promises 3 to 7, judged from outside the core over random sequences.
 
+The first test's senders lie; the second's workflow is truthful, so its ledger can be held to one
+posting. Set PROMISE_SEEDS for a longer hunt.
+"""
+
+import os
 from collections import defaultdict
 from datetime import datetime
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from schemas.durations import DAY, HOUR, MINUTE, SECOND
+from tests.core.simulation import Simulation
 from tests.support.events import THROTTLED, TIMED_OUT, UNAUTHORIZED, event
 from tests.support.world import World
 
+SEEDS = int(os.environ.get("PROMISE_SEEDS", "1200"))
 MAX_ATTEMPTS = 4
 ERRORS = {"throttled": THROTTLED, "timeout": TIMED_OUT, "denied": UNAUTHORIZED, "odd": "odd"}
 
@@ -77,7 +85,7 @@ class Judge:
 
 @settings(max_examples=1000)
 @given(st.lists(reports, min_size=4, max_size=14), st.booleans(), st.booleans())
-def test_the_promises_hold_over_any_sequence(sequence, idempotent, expected):
+def test_the_promises_hold_whatever_senders_claim(sequence, idempotent, expected):
     world = World(
         f"defaults: {{idempotent: {idempotent}, outcomes: {{expected: {expected}}},"
         f" retry: {{max_attempts: {MAX_ATTEMPTS}}}}}"
@@ -103,3 +111,14 @@ def test_the_promises_hold_over_any_sequence(sequence, idempotent, expected):
     world.wait(2 * DAY)
     judge.checks()
     assert all(case.state == "needs_review" or not case.is_open for case in world.cases.values())
+
+
+@pytest.mark.parametrize("part", range(4))
+def test_the_promises_hold_among_people_and_a_workflow_that_keeps_a_ledger(part):
+    for seed in range(part, SEEDS, 4):
+        simulation = Simulation(seed)
+        try:
+            simulation.run(steps=50)
+        except Exception as broken:
+            broken.add_note("\n".join([f"Seed {seed}:", *simulation.log]))
+            raise

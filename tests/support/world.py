@@ -21,7 +21,7 @@ class World:
         self.now = NOW
         self.items, self.cases, self.history = {}, {}, []
         self.outgoing, self.packets, self.notices = [], [], []
-        self.publishing = True
+        self.publishing, self.unpublished = True, []
         self.offset = 0
 
     @property
@@ -73,6 +73,12 @@ class World:
         (packet,) = self.packets[sent:]
         return packet
 
+    def publish(self):
+        """Tells each case that the requests held back have now gone out."""
+        waiting, self.unpublished = self.unpublished, []
+        for key, published in waiting:
+            self.apply(key, published)
+
     def apply(self, key, happening):
         decision = decide(self.items.get(key) or Item(key), happening, self.policy, self.now)
         self.items[key] = decision.item
@@ -85,8 +91,10 @@ class World:
             if record.key == record.case_id.encode():
                 Packet.model_validate(packet := json.loads(record.value))
                 self.packets.append(packet)
-            if record.request and self.publishing:
-                self.apply(key, RequestPublished(record.case_id, record.request))
+            if record.request:
+                self.unpublished.append((key, RequestPublished(record.case_id, record.request)))
+        if self.publishing:
+            self.publish()
         if decision.refusal:
             raise decision.refusal
         for report in decision.reread:
