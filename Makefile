@@ -30,10 +30,11 @@ format: $(READY) ## Format the code
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-schemas: $(READY) ## Write the JSON Schemas and the AsyncAPI document from the models
+schemas: $(READY) ## Write the JSON Schemas and the AsyncAPI and OpenAPI documents from the models
 	for name in event packet policy examples; do \
 		$(BIN)/exception-router schema $$name > schemas/published/$$name.schema.json || exit; done
-	$(BIN)/exception-router schema asyncapi > schemas/published/asyncapi.json
+	for name in asyncapi openapi; do \
+		$(BIN)/exception-router schema $$name > schemas/published/$$name.json || exit; done
 
 accuracy: $(READY) ## Score the built-in knowledge on errors captured from real libraries
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)

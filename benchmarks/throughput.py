@@ -73,6 +73,7 @@ def _measure(servers: str, records: list[bytes], expected: int) -> Timing:
             "EXR_STORE": f"sqlite:///{folder}/store.db",
             "EXR_POLICY": f"{folder}/policy.yaml",
             "EXR_METRICS_ADDRESS": "127.0.0.1:0",
+            "EXR_HTTP_ADDRESS": "127.0.0.1:0",
         }
         command = [sys.executable, "-m", "console", "run"]
         with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as router:

@@ -2,7 +2,8 @@
 
 import click
 
-from console.commands import check, demo, emit, route, schema, serve, tail, test
+from console.commands import check, demo, emit, route, runbook, schema, serve, tail, test, token
+from console.remote import cases, report
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -13,6 +14,7 @@ def main() -> None:
 
 for command in (
     *(serve.run, serve.dev, demo.demo, emit.emit, tail.tail),
-    *(route.route, check.check, test.run_examples, schema.schema),
+    *(route.route, check.check, test.run_examples, schema.schema, runbook.runbook),
+    *(token.token, cases.cases, report.report),
 ):
     main.add_command(command)

@@ -17,6 +17,8 @@ from router.text import brief, printable
 from schemas import headers
 from schemas.vocabulary import Route
 
+_ID_WIDTH = 32
+
 
 def say(message: str) -> None:
     """Progress goes to standard error, leaving standard output for results."""
@@ -68,15 +70,26 @@ def standing(packet: dict[str, Any]) -> str:
     return f"{packet.get('class', '')}{', held' if packet.get('held') else ''}"
 
 
-def show_table(columns: Sequence[str], rows: Iterable[Sequence[Sequence[str]]]) -> None:
-    """Each cell is a list of lines. The last column takes what width the others leave."""
+def show_table(
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Sequence[str]]],
+    *,
+    spaced: bool = True,
+    whole_first: bool = False,
+) -> None:
+    """Each cell is a list of lines. The last column takes what width the others leave.
+
+    `whole_first`: the first column holds case ids, which must not be broken across lines.
+    """
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, 120)
-    table = Table(box=box.SIMPLE_HEAD, leading=1, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, leading=int(spaced), pad_edge=False)
     for column in columns:
-        last = column == columns[-1]
-        table.add_column(column, overflow="fold", max_width=None if last else console.width // 4)
+        widest = None if column == columns[-1] else console.width // 4
+        table.add_column(column, overflow="fold", max_width=widest)
+    if whole_first:
+        table.columns[0].width, table.columns[0].max_width = _ID_WIDTH, None
     for row in rows:
         table.add_row(*(Text("\n".join(printable(line) for line in cell if line)) for cell in row))
     console.print(table)

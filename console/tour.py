@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from console import display
+from console.api.server import serve_http
 from consumers.kafka.plain import watch
 from consumers.service import Service
 from consumers.settings import Settings
@@ -24,7 +25,7 @@ _TIMEOUT = 120
 
 
 async def run(settings: Settings, policy: Policy) -> None:
-    service = Service(settings, policy)
+    service = Service(settings, policy, serve_http)
     with erp.serving() as ledger:
         async with asyncio.timeout(_TIMEOUT), asyncio.TaskGroup() as tasks:
             tasks.create_task(service.run())

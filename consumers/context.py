@@ -10,6 +10,7 @@ from consumers.metrics import Metrics
 from consumers.settings import Settings
 from consumers.topology import Topology
 from router.policy.policy import Policy
+from store.actions import Terms
 from store.database import Database
 from store.register import Tally
 
@@ -24,13 +25,13 @@ async def set_within(event: asyncio.Event, seconds: float) -> bool:
 
 
 class Nudge:
-    """Wakes a loop early. Loops also poll, so a missed nudge only costs a moment."""
+    """Wakes a loop early, from any thread. Loops also poll, so a missed one only costs a moment."""
 
     def __init__(self) -> None:
-        self._event = asyncio.Event()
+        self._event, self._loop = asyncio.Event(), asyncio.get_running_loop()
 
     def give(self) -> None:
-        self._event.set()
+        self._loop.call_soon_threadsafe(self._event.set)
 
     async def wait(self, at_most: float) -> None:
         await set_within(self._event, at_most)
@@ -45,7 +46,9 @@ class Context:
     database: Database
     health: Health
     metrics: Metrics
+    public_url: str
 
+    store_migrated: bool = False
     # Set once the store is known to match Kafka, or another router is publishing from it.
     store_trusted: asyncio.Event = field(default_factory=asyncio.Event)
     # When intake last finished a poll with no backlog from a start, an outage or a rebalance.
@@ -54,6 +57,18 @@ class Context:
 
     timers: Nudge = field(default_factory=Nudge)
     publisher: Nudge = field(default_factory=Nudge)
+    bulk_actions: Nudge = field(default_factory=Nudge)
+
+    def __post_init__(self) -> None:
+        self.adopt(self.policy, self.topology)
+
+    def adopt(self, policy: Policy, topology: Topology) -> None:
+        self.policy, self.topology = policy.served_at(self.public_url), topology
+        self.metrics.policy_loaded(policy.version)
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.policy, self.topology.sources, self.settings.dedup_window)
 
     @property
     def input_is_current(self) -> bool:

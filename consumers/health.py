@@ -14,6 +14,9 @@ class Part(StrEnum):
     INTAKE = "intake"
     TIMERS = "timers"
     PUBLISHER = "publisher"
+    NOTIFIER = "notifier"
+    BULK_ACTIONS = "bulk_actions"
+    RETENTION = "retention"
 
 
 class Health:

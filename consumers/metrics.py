@@ -1,6 +1,8 @@
 """Every metric. No label takes a value that a sender chooses."""
 
 from collections.abc import Callable, Iterator
+from itertools import product
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
@@ -8,9 +10,13 @@ from prometheus_client.registry import Collector
 
 from consumers.health import Health, Part
 from schemas import topics
-from schemas.vocabulary import Result
+from schemas.owners import ChannelKind
+from schemas.vocabulary import Action, Result
+from store import retention
 from store.census import Census
 from store.register import Tally
+
+DELIVERY_RESULTS = {"delivered": "delivered", "pending": "retried", "failed": "failed"}  # by state
 
 _PREFIX = "exception_router_"
 
@@ -30,6 +36,18 @@ class Metrics(Collector):
         self.deadlines_missed = self._counter(
             "deadlines_missed", "Cases that were still with their owner at their deadline."
         )
+        self.acknowledgements_missed = self._counter(
+            "acknowledgements_missed", "Cases that their owner did not acknowledge in time."
+        )
+        self.escalations = self._counter(
+            "escalations", "Cases passed up because their owner was late or could not be reached."
+        )
+        self.actions = self._counter("actions", "People's actions, one for each case.", "action")
+        self.deliveries = self._counter(
+            "notification_attempts", "Attempts to deliver a notification.", "channel", "result"
+        )
+        self.expired = self._counter("expired_rows", "Rows removed by retention.", "table")
+        self.http_requests = self._counter("http_requests", "Requests to the API.", "status")
         self.input_gaps = self._counter(
             "input_gaps", "Times that a source's records were deleted, perhaps before being read."
         )
@@ -47,11 +65,23 @@ class Metrics(Collector):
             self.events.labels(result.value)
         for route in topics.OUTPUTS:
             self.published.labels(route)
+        for action in Action:
+            self.actions.labels(action.value)
+        for labels in product(get_args(ChannelKind), DELIVERY_RESULTS.values()):
+            self.deliveries.labels(*labels)
+        for table in retention.TABLES:
+            self.expired.labels(table)
+        for hundreds in "2345":
+            self.http_requests.labels(f"{hundreds}xx")
 
     def count(self, tally: Tally) -> None:
         for result, count in tally.results.items():
             self.events.labels(result.value).inc(count)
         self.deadlines_missed.inc(tally.entries["overdue"])
+        self.acknowledgements_missed.inc(tally.entries["unacknowledged"])
+        self.escalations.inc(tally.entries["escalated"])
+        for action, count in tally.actions.items():
+            self.actions.labels(action).inc(count)
 
     def policy_loaded(self, version: str) -> None:
         self.policy_reload_successful.set(1)

@@ -1,30 +1,27 @@
 """/metrics, /healthz and /readyz, served from a thread so that they answer under any load."""
 
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socket import socket
 from typing import Any
 
 import orjson
 from prometheus_client import CollectorRegistry, disable_created_metrics
 from prometheus_client.exposition import choose_encoder
 
+from consumers import listening
 from consumers.health import Health, Part
 from consumers.settings import Address
 
 
-class MonitoringError(Exception):
-    pass
-
-
 class _Server(ThreadingHTTPServer):
-    def __init__(self, address: Address, health: Health, registry: CollectorRegistry) -> None:
-        self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        self.health, self.registry = health, registry
-        super().__init__(address, _Handler)
+    def __init__(self, listener: socket, health: Health, registry: CollectorRegistry) -> None:
+        super().__init__(listening.address(listener), _Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket, self.health, self.registry = listener, health, registry
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A scraper that hangs up is not worth a traceback among the JSON logs."""
@@ -70,16 +67,10 @@ class _Handler(BaseHTTPRequestHandler):
 def serving(address: str, health: Health, registry: CollectorRegistry) -> Iterator[Address]:
     """Yields the address bound, which tells the port when 0 was asked for."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    wanted = Address.parse(address)
-    try:
-        server = _Server(wanted, health, registry)
-    except OSError as error:
-        raise MonitoringError(
-            f"cannot serve metrics on {address}: {error.strerror}; change EXR_METRICS_ADDRESS"
-        ) from None
+    server = _Server(listening.on(address, "EXR_METRICS_ADDRESS"), health, registry)
     threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
     try:
-        yield Address(wanted.host, server.server_address[1])
+        yield listening.address(server.socket)
     finally:
         server.shutdown()
         server.server_close()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import structlog
 
-from consumers import logs, policy_file
+from consumers import logs, notifier, policy_file
 from consumers.context import Context, set_within
 from consumers.topology import Topology, TopologyError
 from router.policy.document import PolicyError
@@ -52,14 +52,15 @@ class Reloader:
             if changed and not content.strip():
                 raise PolicyError(f"{name}: the file is empty; for the built-in policy, write {{}}")
             topology = Topology(context.settings, policy)
+            if changed and (unusable := await asyncio.to_thread(notifier.unusable, policy)):
+                raise PolicyError("\n".join(unusable))
         except (PolicyError, TopologyError) as error:
             self._refuse(mistakes=str(error).splitlines())
         except Exception as error:
             self._refuse(**logs.without_data(error))
         else:
             if changed or not quietly:
-                context.policy, context.topology = policy, topology
-                context.metrics.policy_loaded(policy.version)
+                context.adopt(policy, topology)
                 log.info("policy_reloaded", policy_version=policy.version, changed=changed)
 
     def _refuse(self, **why: object) -> None:

@@ -1,12 +1,14 @@
 """The service: starts the loops, restarts them through outages, and stops them in order."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from socket import socket
 
 import structlog
 
-from consumers import monitoring
+from consumers import listening, monitoring, notifier
+from consumers.bulk_actions import BulkActions
 from consumers.context import Context, set_within
 from consumers.health import Health, Part
 from consumers.intake import Intake
@@ -14,6 +16,7 @@ from consumers.kafka.calls import BrokerError
 from consumers.metrics import Metrics
 from consumers.publisher import Publisher
 from consumers.reloader import Reloader
+from consumers.retention import Retention
 from consumers.settings import Settings
 from consumers.timers import Timers
 from consumers.topology import Topology, TopologyError
@@ -26,8 +29,11 @@ from store.outbox import StoreMismatchError
 
 log = structlog.get_logger()
 
+# Answers on the socket until `Context.stopping`.
+ServeHttp = Callable[[Context, socket], Coroutine[None, None, None]]
+
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
-_GRACE = 4.0  # seconds for intake and timers to finish, and again for the publisher
+_GRACE = 4.0  # seconds for the work in hand to finish, and again for the publisher
 
 
 class CannotRunError(Exception):
@@ -35,13 +41,12 @@ class CannotRunError(Exception):
 
 
 class Service:
-    def __init__(self, settings: Settings, policy: Policy) -> None:
-        self._settings, self._policy = settings, policy
+    def __init__(self, settings: Settings, policy: Policy, serve_http: ServeHttp) -> None:
+        self._settings, self._policy, self._serve_http = settings, policy, serve_http
         self._database: Database | None = None
         self._stop, self._reload = asyncio.Event(), asyncio.Event()
         self.health = Health()
         self.metrics = Metrics(self.health, self._census)
-        self.metrics.policy_loaded(policy.version)
 
     def stop(self) -> None:
         self._stop.set()
@@ -51,24 +56,29 @@ class Service:
 
     async def run(self) -> None:
         """Returns once `stop` has been called and the work in hand is done."""
+        settings, policy, health, metrics = self._settings, self._policy, self.health, self.metrics
         try:
-            topology = Topology(self._settings, self._policy)
-            self._database = database = open_database(self._settings.store)
-            context = Context(
-                self._settings, self._policy, topology, database, self.health, self.metrics
-            )
-            address = self._settings.metrics_address
-            with monitoring.serving(address, self.health, self.metrics.registry) as bound:
+            topology = Topology(settings, policy)
+            if unusable := notifier.unusable(policy):
+                raise CannotRunError("\n".join(["the policy cannot be used", *unusable]))
+            self._database = database = open_database(settings.store)
+            with (
+                monitoring.serving(settings.metrics_address, health, metrics.registry) as bound,
+                listening.on(settings.http_address, "EXR_HTTP_ADDRESS") as listener,
+            ):
+                public_url = settings.public_url or listening.url(listener)
+                context = Context(settings, policy, topology, database, health, metrics, public_url)
                 log.info(
                     "starting",
                     sources=list(topology.sources),
-                    group=self._settings.group_name,
-                    policy_version=self._policy.version,
-                    metrics_address=f"{bound.host}:{bound.port}",
+                    group=settings.group_name,
+                    policy_version=policy.version,
+                    metrics_address=str(bound),
+                    http_address=str(listening.address(listener)),
                 )
-                await self._run(context)
+                await self._run(context, listener)
             log.info("stopped")
-        except (TopologyError, StoreSetupError, monitoring.MonitoringError) as error:
+        except (TopologyError, StoreSetupError, listening.ListeningError) as error:
             raise CannotRunError(str(error)) from None
         except StoreMismatchError as error:
             raise CannotRunError(
@@ -81,27 +91,47 @@ class Service:
             if self._database:
                 self._database.close()
 
-    async def _run(self, context: Context) -> None:
-        if not await self._prepare_store(context.database):
-            return
+    async def _run(self, context: Context, listener: socket) -> None:
+        # Up first, so that it can say that the store is down.
+        http = asyncio.create_task(self._serve_http(context, listener))
+        try:
+            if await self._prepare_store(context.database):
+                context.store_migrated = True
+                await self._run_loops(context, http)
+        finally:
+            context.stopping = True
+            await asyncio.wait([http], timeout=_GRACE)
+
+    async def _run_loops(self, context: Context, http: asyncio.Task[None]) -> None:
         publisher = Publisher(context)
 
         def start(part: Part, run: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
             return asyncio.create_task(self._keep_running(part, run, context))
 
-        feeding = [start(Part.INTAKE, Intake(context).run), start(Part.TIMERS, Timers(context).run)]
+        feeding = [
+            start(Part.INTAKE, Intake(context).run),
+            start(Part.TIMERS, Timers(context).run),
+            start(Part.BULK_ACTIONS, BulkActions(context).run),
+        ]
         publishing = start(Part.PUBLISHER, publisher.run)
-        loops = [*feeding, publishing, asyncio.create_task(Reloader(context, self._reload).run())]
+        loops = [
+            *feeding,
+            publishing,
+            start(Part.NOTIFIER, notifier.Notifier(context).run),
+            start(Part.RETENTION, Retention(context).run),
+            asyncio.create_task(Reloader(context, self._reload).run()),
+        ]
         try:
             while not await self._stopped_within(0.5):
-                for loop in loops:
+                for loop in (*loops, http):
                     if loop.done():
                         loop.result()
             log.info("stopping")
             context.stopping = True
             context.timers.give()
+            context.bulk_actions.give()
             if context.store_trusted.is_set():
-                await asyncio.wait(feeding, timeout=_GRACE)
+                await asyncio.wait([*feeding, http], timeout=_GRACE)
                 publisher.finishing = True
                 context.publisher.give()
                 await asyncio.wait([publishing], timeout=_GRACE)

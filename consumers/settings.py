@@ -1,6 +1,7 @@
 """The service's settings. The command line makes a flag and an `EXR_` variable of each."""
 
 import re
+from ipaddress import ip_network
 from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -22,6 +23,9 @@ class Address(NamedTuple):
         if not found or int(found["port"]) > 65535:
             raise ValueError("must be HOST:PORT")
         return cls(found["host"], int(found["port"]))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 def _address(text: str) -> str:
@@ -47,6 +51,22 @@ def _name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{0,200}", text):
         raise ValueError("must be up to 200 letters, digits, `.`, `_` and `-`")
     return text
+
+
+def _url(text: str) -> str:
+    if text and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", text, re.ASCII):
+        raise ValueError("must be like https://exceptions.example.com, with no password or query")
+    return text.rstrip("/")
+
+
+def _networks(text: str) -> str:
+    try:
+        return ",".join(str(ip_network(each)) for each in text.replace(",", " ").split())
+    except ValueError:
+        raise ValueError("must be IP addresses or networks, like 127.0.0.1,10.1.0.0/16") from None
+
+
+_Header = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
 class Settings(BaseModel):
@@ -82,6 +102,32 @@ class Settings(BaseModel):
     dedup_window: Duration = Field(
         default="14d",  # type: ignore[assignment]
         description="For how long a repeated event is a duplicate.",
+    )
+    keep_closed: Duration = Field(
+        default="400d",  # type: ignore[assignment]
+        gt=0,
+        description="For how long a case is kept after it has ended.",
+    )
+    http_address: Annotated[str, AfterValidator(_address)] = Field(
+        default="127.0.0.1:8080", description="Serves the API."
+    )
+    public_url: Annotated[str, AfterValidator(_url)] = Field(
+        default="",
+        description="Where people reach the API, for links. By default, the HTTP address.",
+    )
+    trusted_proxies: Annotated[str, AfterValidator(_networks)] = Field(
+        default="",
+        description="Addresses or networks, separated by commas, whose identity headers are "
+        "believed.",
+    )
+    proxy_user_header: _Header = Field(
+        default="X-Forwarded-User", description="Where a trusted proxy names the person."
+    )
+    proxy_roles_header: _Header = Field(
+        default="X-Forwarded-Groups", description="Where it lists their roles, with commas."
+    )
+    proxy_role_prefix: str = Field(
+        default="", description="Only groups that start with this are roles, less the prefix."
     )
     metrics_address: Annotated[str, AfterValidator(_address)] = Field(
         default="127.0.0.1:9464", description="Serves /metrics, /healthz and /readyz."

@@ -15,3 +15,8 @@ MAX_LABEL = 256
 # Larger numbers are read as these.
 MAX_ATTEMPT = 1_000_000
 MAX_DURATION_MS = 3650 * 24 * 3600 * 1000
+
+# Past these, a request to the API is refused.
+MAX_REQUEST_BYTES = MAX_EVENT_BYTES
+MAX_REQUEST_EVENTS = 10_000
+MAX_BULK_CASES = 1_000_000

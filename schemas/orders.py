@@ -1,9 +1,9 @@
-"""What people ask for through the API."""
+"""What people ask for through the API. A time with no zone is in UTC."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AwareDatetime,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -39,7 +39,7 @@ class Order(_Body):
     owner: _Line | None = None
     reference: _Line | None = Field(default=None, description="The destination's record id.")
     resolution: Literal["completed", "contained", "handed_off"] | None = None
-    review_at: AwareDatetime | None = Field(
+    review_at: datetime | None = Field(
         default=None, description="When to look at a contained case again. Default: in 30 days."
     )
     payload: Any = Field(default=None, description="The whole payload, corrected.")
@@ -82,8 +82,8 @@ class Filter(_Body):
     held: bool | None = None
     overdue: bool | None = Field(default=None, description="Open, and past one of its targets.")
     review_due: bool | None = Field(default=None, description="Contained, and past its review.")
-    since: AwareDatetime | None = Field(default=None, description="Opened at or after.")
-    until: AwareDatetime | None = Field(default=None, description="Opened before.")
+    since: datetime | None = Field(default=None, description="Opened at or after.")
+    until: datetime | None = Field(default=None, description="Opened before.")
 
 
 class BulkOrder(Order):

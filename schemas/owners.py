@@ -17,6 +17,7 @@ from schemas.durations import HOUR, MINUTE, Duration
 from schemas.sections import Name, Section
 from schemas.vocabulary import Class, Severity
 
+ChannelKind = Literal["apprise", "webhook", "alertmanager"]
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 DAYS: tuple[Day, ...] = get_args(Day)
 
@@ -87,7 +88,7 @@ class Channel(Section):
         return self
 
     @property
-    def kind(self) -> Literal["apprise", "webhook", "alertmanager"]:
+    def kind(self) -> ChannelKind:
         return "apprise" if self.apprise else "webhook" if self.webhook else "alertmanager"
 
 

@@ -18,7 +18,7 @@ FORMAT_ALIASES = {
     "lambda": Format.LAMBDA_DESTINATION,
     "streams": Format.KAFKA_STREAMS,
 }
-_Format = Annotated[
+FormatName = Annotated[
     Format,
     BeforeValidator(
         lambda name: FORMAT_ALIASES.get(name, name) if isinstance(name, str) else name,
@@ -102,7 +102,7 @@ class Workflow(Step):
 
 class Source(Section):
     topic: Topic
-    format: _Format = Format.AUTO
+    format: FormatName = Format.AUTO
     workflow: Name | None = None
     class_: Class | None = Field(default=None, alias="class")
     start: Literal["earliest", "latest"] = "earliest"

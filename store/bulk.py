@@ -1,35 +1,195 @@
-"""Statements run once for each of many rows.
+"""Bulk actions: a selection that is fixed at the start, then worked through a part at a time."""
 
-SQLAlchemy's work on each row's parameters costs more than the database's work on the row. So these
-are written with SQLAlchemy, compiled once, and given their rows as plain tuples.
-"""
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from collections.abc import Callable, Sequence
-from operator import itemgetter
-from typing import Any
-
+import orjson
 import sqlalchemy as sa
 
+from router.cases.authority import Actor
+from router.cases.inputs import Acted
+from router.cases.refusal import Ground, RefusedError
+from router.formats import exact_json
+from router.redaction.redaction import HIDDEN
+from router.text import label
+from router.times import rfc3339
+from schemas.answers import BulkAction
+from schemas.orders import BulkOrder
+from schemas.vocabulary import Action
+from store import actions, register
+from store.actions import Terms
 from store.database import Database
+from store.register import Tally
+from store.selection import Member, Selection
+from store.tables import bulk_actions, bulk_parts
 
-Values = tuple[Any, ...]
+# Any other action rests on what the case said when it was selected, and skips one that changed.
+_WHATEVER_CHANGED = (
+    *(Action.ACKNOWLEDGE, Action.COMMENT, Action.REASSIGN),
+    *(Action.ESCALATE, Action.CANCEL, Action.REJECT),
+)
+_LISTED = 100
 
 
-class Bulk:
-    def __init__(self, names: Sequence[str], build: Callable[[Database], sa.UpdateBase]) -> None:
-        """Each row has a value for each of `names`: the statement's columns and parameters."""
-        self._names, self._build = list(names), build
-        self._compiled: dict[str, tuple[str, Callable[[Values], Values]]] = {}
+class Part(NamedTuple):
+    bulk_id: str
+    number: int
+    members: list[Member]
 
-    def run(self, database: Database, connection: sa.Connection, rows: Sequence[Values]) -> None:
-        if not rows:
-            return
-        dialect = connection.dialect
-        if dialect.name not in self._compiled:
-            compiled = dialect.statement_compiler(
-                dialect, self._build(database), column_keys=self._names, for_executemany=True
+
+def start(database: Database, order: BulkOrder, actor: Actor, selection: Selection) -> BulkAction:
+    if order.expected not in (None, selection.selected):
+        said = f"{selection.selected} cases would be selected, not the {order.expected} expected."
+        raise RefusedError(Ground.CHANGED, said)
+    given = order.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"changes"})
+    if items := given["filter"].get("item_id"):
+        given["filter"]["item_id"] = [HIDDEN] * len(items)  # erasure would not find them here
+    bulk_id = secrets.token_hex(8)
+    with database.writing() as connection:
+        connection.execute(
+            bulk_actions.insert().values(
+                id=bulk_id,
+                created_at=database.now(connection),
+                state="running",
+                actor=actor.name,
+                roles=orjson.dumps(sorted(actor.roles)),
+                given=exact_json.dumps(given | {"changes": order.changes}),
+                matched=selection.matched,
+                selected=selection.selected,
+                remaining=selection.selected,
+                done=0,
+                skipped=orjson.dumps(selection.skipped),
             )
-            order = [self._names.index(name) for name in compiled.positiontup or ()]
-            self._compiled[dialect.name] = compiled.string, itemgetter(*order)
-        sql, in_order = self._compiled[dialect.name]
-        connection.exec_driver_sql(sql, list(map(in_order, rows)))
+        )
+        if parts := [{"number": n, "members": each} for n, each in enumerate(selection.parts)]:
+            connection.execute(bulk_parts.insert().values(bulk_id=bulk_id), parts)
+        else:
+            _finish(database, connection, _row(connection, bulk_id), "done")
+        return _shown(_row(connection, bulk_id))
+
+
+def progress(database: Database, bulk_id: str, actor: Actor) -> BulkAction:
+    with database.reading() as connection:
+        job = _row(connection, bulk_id)
+    if not (actor.sees_all or actor.name == job.actor):
+        raise RefusedError(Ground.NO_AUTHORITY, "Someone else started that bulk action.")
+    return _shown(job)
+
+
+def latest(database: Database, actor: Actor) -> list[BulkAction]:
+    query = sa.select(bulk_actions).order_by(bulk_actions.c.created_at.desc()).limit(_LISTED)
+    if not actor.sees_all:
+        query = query.where(bulk_actions.c.actor == actor.name)
+    with database.reading() as connection:
+        return [_shown(job) for job in connection.execute(query)]
+
+
+def cancel(database: Database, bulk_id: str, actor: Actor) -> BulkAction:
+    """Waits for the part in hand, so that the counts which it returns are final."""
+    with database.writing() as connection:
+        job = _row(connection, bulk_id, lock=True)
+        if not (actor.is_admin or actor.name == job.actor):
+            said = "Only whoever started a bulk action, or an admin, can cancel it."
+            raise RefusedError(Ground.NO_AUTHORITY, said)
+        if job.state == "running":
+            _finish(database, connection, job, "cancelled", by=actor.name)
+        return _shown(_row(connection, bulk_id))
+
+
+def next_part(database: Database) -> Part | None:
+    """Of the action with the least left to do, so that a small one does not wait for a large."""
+    running = sa.select(bulk_actions.c.id).where(bulk_actions.c.state == "running")
+    with database.reading() as connection:
+        bulk_id = connection.scalar(running.order_by(bulk_actions.c.remaining).limit(1))
+        parts = sa.select(bulk_parts).where(bulk_parts.c.bulk_id == bulk_id)
+        row = bulk_id and connection.execute(parts.order_by(bulk_parts.c.number).limit(1)).first()
+    return Part(row.bulk_id, row.number, _members(row.members)) if row else None
+
+
+def advance(
+    database: Database, part: Part, members: Sequence[Member], terms: Terms | None
+) -> Tally:
+    """Acts on these members, and strikes them off in the same transaction.
+
+    With no `terms` it only strikes them off, as cases that the router failed on.
+    """
+    this_part = (bulk_parts.c.bulk_id == part.bulk_id) & (bulk_parts.c.number == part.number)
+    with database.writing() as connection:
+        job = _row(connection, part.bulk_id, lock=True)
+        # It may have been cancelled, or another router may have got here first.
+        left = _members(connection.scalar(sa.select(bulk_parts.c.members).where(this_part)))
+        wanted = set(members)
+        taken = [each for each in left if each in wanted]
+        if not taken:
+            return Tally()
+        tally, skipped = Tally(), Counter(failed=len(taken))
+        if terms:
+            tally, skipped = _act(database, connection, job, taken, terms)
+
+        if left := [each for each in left if each not in wanted]:
+            rest = bulk_parts.update().where(this_part).values(members=orjson.dumps(left))
+            connection.execute(rest)
+        else:
+            connection.execute(bulk_parts.delete().where(this_part))
+        counts = {
+            "remaining": job.remaining - len(taken),
+            "done": job.done + len(taken) - skipped.total(),
+            "skipped": orjson.dumps(skipped + Counter(orjson.loads(job.skipped))),
+        }
+        connection.execute(bulk_actions.update().where(bulk_actions.c.id == job.id).values(counts))
+        if not counts["remaining"]:
+            _finish(database, connection, job, "done")
+    return tally
+
+
+def _act(
+    database: Database, connection: sa.Connection, job: Any, members: list[Member], terms: Terms
+) -> tuple[Tally, Counter[str]]:
+    order = BulkOrder.model_validate(exact_json.loads(job.given))
+    actor = Actor(job.actor, frozenset(orjson.loads(job.roles)))
+    pinned = order.action not in _WHATEVER_CHANGED
+    names = register.names(database, connection, [case_id for case_id, _ in members])
+    inputs = [
+        (name.item_key, Acted(id_, order, actor, seen if pinned else None, job.id, terms.sources))
+        for id_, seen in members
+        if (name := names.get(id_))
+    ]
+    tally = actions.carry_out(database, connection, inputs, terms)
+    skipped = Counter(refusal.ground.value for refusal in tally.refusals)
+    skipped[Ground.NOT_FOUND.value] += len(members) - len(inputs)
+    return tally, skipped
+
+
+def _finish(
+    database: Database, connection: sa.Connection, job: Any, state: str, by: str | None = None
+) -> None:
+    given = exact_json.dumps(exact_json.loads(job.given) | {"changes": None})  # they are item data
+    ending = {"state": state, "finished_at": database.now(connection), "cancelled_by": by}
+    this_job = bulk_actions.update().where(bulk_actions.c.id == job.id)
+    connection.execute(this_job.values(given=given, **ending))
+    connection.execute(bulk_parts.delete().where(bulk_parts.c.bulk_id == job.id))
+
+
+def _row(connection: sa.Connection, bulk_id: str, *, lock: bool = False) -> Any:
+    query = sa.select(bulk_actions).where(bulk_actions.c.id == label(bulk_id))
+    if job := connection.execute(query.with_for_update() if lock else query).first():
+        return job
+    raise RefusedError(Ground.NOT_FOUND, "There is no bulk action with that id.")
+
+
+def _members(packed: bytes | None) -> list[Member]:
+    return [(case_id, revision) for case_id, revision in orjson.loads(packed or b"[]")]
+
+
+def _shown(job: Any) -> BulkAction:
+    return BulkAction.model_validate(
+        exact_json.loads(job.given)
+        | job._asdict()
+        | {
+            "skipped": orjson.loads(job.skipped),
+            "created_at": rfc3339(job.created_at),
+            "finished_at": job.finished_at and rfc3339(job.finished_at),
+        }
+    )

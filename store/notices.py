@@ -1,31 +1,85 @@
-"""Notices, gathered into one row for each owner, kind and cause."""
+"""Notices, gathered into one row for each owner, kind and cause until a message is made of them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from router.cases.case import Notice
 from router.policy.owners import Pace
 from schemas.vocabulary import NoticeKind
-from store.bulk import Bulk
 from store.database import Database, Upsert
+from store.statements import Bulk
 from store.tables import notices
+
+_GROUPS = 1000
+
+
+class Group(NamedTuple):
+    owner: str
+    kind: str
+    subject: str
+    due_at: int
+    pending: int
+    told_at: int | None
 
 
 def _upsert(database: Database) -> Upsert:
-    """A group keeps its due time: that of its first notice, or the end of its quiet time."""
+    """A group keeps the due time of its first notice. A review's date may be moved."""
     insert = database.upsert(notices)
     is_review = notices.c.kind == sa.literal_column(f"'{NoticeKind.REVIEW_DUE}'")
-    due_at = sa.case((is_review, insert.excluded.due_at), else_=notices.c.due_at)
+    is_first = notices.c.pending == sa.literal_column("0")
+    due_at = sa.case((is_review | is_first, insert.excluded.due_at), else_=notices.c.due_at)
     return insert.on_conflict_do_update(
         index_elements=["owner", "kind", "subject"],
-        set_={"pending": insert.excluded.pending, "due_at": due_at},
+        set_={"pending": notices.c.pending + insert.excluded.pending, "due_at": due_at},
     )
 
 
 _ADD = Bulk(["owner", "kind", "subject", "due_at", "pending"], _upsert)
+_SELECT = sa.select(*(notices.c[name] for name in Group._fields))
 
 
 def add(database: Database, connection: sa.Connection, told: Iterable[Notice], pace: Pace) -> None:
     groups = sorted({(each.owner, each.kind, each.subject): each.at for each in told}.items())
-    _ADD.run(database, connection, [(*key, at + pace.group_wait, True) for key, at in groups])
+    _ADD.run(database, connection, [(*key, at + pace.group_wait, 1) for key, at in groups])
+
+
+def next_due(connection: sa.Connection, now: int, pace: Pace) -> list[Group]:
+    """The longest overdue group, and those of its owner and kind that are due or still waiting."""
+    earliest = _SELECT.where(notices.c.due_at <= now).order_by(notices.c.due_at).limit(1)
+    if (first := connection.execute(earliest).first()) is None:
+        return []
+    alike = _SELECT.where(notices.c.owner == first.owner, notices.c.kind == first.kind)
+    soon = alike.where(notices.c.due_at <= now + pace.group_wait).order_by(notices.c.due_at)
+    return [Group(*row) for row in connection.execute(soon.limit(_GROUPS))]
+
+
+def claim(connection: sa.Connection, groups: Collection[Group]) -> list[Group] | None:
+    """Locks them, and returns them as they now are. None if another router has dealt with any."""
+    seen = {each.subject: each for each in groups}
+    owner, kind, *_ = next(iter(groups))
+    found = []
+    # One by one, in the order in which `add` locks them; the database's own order may differ.
+    for subject in sorted(seen):
+        row = connection.execute(_SELECT.where(_is(owner, kind, subject)).with_for_update()).first()
+        if row is None or (row.told_at, row.due_at) != (
+            seen[subject].told_at,
+            seen[subject].due_at,
+        ):
+            return None
+        found.append(Group(*row))
+    return found
+
+
+def save(connection: sa.Connection, group: Group) -> None:
+    values = {"due_at": group.due_at, "pending": group.pending, "told_at": group.told_at}
+    connection.execute(notices.update().where(_is(*group[:3])).values(values))
+
+
+def drop(connection: sa.Connection, group: Group) -> None:
+    connection.execute(notices.delete().where(_is(*group[:3])))
+
+
+def _is(owner: str, kind: str, subject: str) -> sa.ColumnElement[bool]:
+    return (notices.c.owner == owner) & (notices.c.kind == kind) & (notices.c.subject == subject)

@@ -1,26 +1,28 @@
 """Finding cases: a filter as SQL, and the pages of those that meet it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from router.cases.authority import Actor
 from router.cases.case import Case
 from router.text import label
 from router.times import from_datetime
 from schemas.orders import Filter
-from schemas.vocabulary import OPEN_STATES, State
+from schemas.vocabulary import OPEN_STATES, WITH_A_PERSON, State
 from store import register
 from store.database import Database
 from store.tables import cases
 
 IS_OPEN = cases.c.ended_at.is_(None)
+IS_WITH_A_PERSON = IS_OPEN & cases.c.state.in_([each.value for each in WITH_A_PERSON])
 
-_PAGE_BYTES = 8 * 1024 * 1024
-_BY_VALUE = (
-    *("class_", "severity", "owner", "workflow", "step", "item_id"),
-    *("dependency", "fingerprint", "category", "rule"),
-)
+_EXPORTED = 500
+_LOADED_BYTES = 8 * 1024 * 1024
+_NAMES = "class_ severity owner workflow step item_id dependency fingerprint category rule"
+_BY_VALUE = {name: cases.c[name] for name in _NAMES.split()} | {"case_id": cases.c.id}
 
 
 class Place(NamedTuple):
@@ -35,12 +37,17 @@ class Page(NamedTuple):
     next: Place | None
 
 
-def conditions(wanted: Filter, now: int) -> Iterator[sa.ColumnElement[bool]]:
-    for name in _BY_VALUE:
+def conditions(wanted: Filter, actor: Actor, now: int) -> Iterator[sa.ColumnElement[bool]]:
+    """For the cases that meet the filter, of those that the actor may see."""
+    if not actor.sees_all:
+        yield cases.c.owner.in_(sorted(actor.owners))
+    yield from meeting(wanted, now)
+
+
+def meeting(wanted: Filter, now: int) -> Iterator[sa.ColumnElement[bool]]:
+    for name, column in _BY_VALUE.items():
         if values := getattr(wanted, name):
-            yield cases.c[name].in_([label(each) for each in values])
-    if wanted.case_id:
-        yield cases.c.id.in_([label(each) for each in wanted.case_id])
+            yield column.in_([label(each) for each in values])
     if wanted.state:
         yield from _in_states({s for each in wanted.state for s in _states(each)})
     if wanted.held is not None:
@@ -57,22 +64,43 @@ def conditions(wanted: Filter, now: int) -> Iterator[sa.ColumnElement[bool]]:
 
 
 def page(
-    database: Database, wanted: Filter, *, after: Place | None, limit: int, newest_first: bool
+    database: Database,
+    wanted: Filter,
+    actor: Actor,
+    *,
+    after: Place | None,
+    limit: int,
+    newest_first: bool = False,
+    only: Sequence[sa.ColumnElement[bool]] = (),
 ) -> Page:
     """Fewer than `limit` where the cases are large."""
     with database.reading() as connection:
         query = in_order(
             sa.select(cases.c.opened_at, cases.c.id, cases.c.size), after, newest_first
-        ).where(*conditions(wanted, database.now(connection)))
+        ).where(*conditions(wanted, actor, database.now(connection)), *only)
         found = connection.execute(query.limit(limit + 1)).all()
-        taken, room = [], _PAGE_BYTES
-        for opened_at, case_id, size in found[:limit]:
-            taken.append(Place(opened_at, case_id))
-            if (room := room - size) <= 0:
-                break
+        taken = [Place(each.opened_at, each.id) for each in fitting(found[:limit])]
         read = register.read(database, connection, [each.case_id for each in taken])
     listed = [read[each.case_id] for each in taken if each.case_id in read]
     return Page(listed, taken[-1] if len(found) > len(taken) else None)
+
+
+def pages(
+    database: Database, wanted: Filter, actor: Actor, *only: sa.ColumnElement[bool]
+) -> Iterator[list[Case]]:
+    """Every case, with no connection held between one page and the next."""
+    after = None
+    while True:
+        found, after = page(database, wanted, actor, after=after, limit=_EXPORTED, only=only)
+        yield found
+        if after is None:
+            return
+
+
+def fitting(found: Sequence[Any]) -> Sequence[Any]:
+    """The first of these rows, as many as can be loaded at once, going by their `size`."""
+    before = accumulate((each.size for each in found), initial=0)
+    return [each for each in found if next(before) < _LOADED_BYTES]
 
 
 def in_order(

@@ -18,8 +18,8 @@ from router.text import label
 from schemas.durations import MINUTE
 from schemas.vocabulary import Result
 from store import notices, rows
-from store.bulk import Bulk
 from store.database import Database, Upsert
+from store.statements import Bulk
 from store.tables import bodies, cases, history, items, outbox, successes
 
 
@@ -58,8 +58,13 @@ class Tally:
 
     results: Counter[Result] = field(default_factory=Counter)
     entries: Counter[str] = field(default_factory=Counter)  # by kind
+    actions: Counter[str] = field(default_factory=Counter)
     refusals: list[RefusedError] = field(default_factory=list)
     reread: list[Report] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        self.results.update(other.results)
+        self.entries.update(other.entries)
 
 
 def apply(
@@ -100,6 +105,7 @@ def apply(
         if decision.untroubled:
             untroubled[decision.untroubled] += 1
     tally.entries.update(entry.kind for entry in entries)
+    tally.actions.update(entry.kind for entry in entries if entry.actor)
 
     _save(database, connection, before, after, changed.values())
     _ADD_ENTRY.run(database, connection, [rows.of_entry(entry) for entry in entries])

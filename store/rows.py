@@ -10,7 +10,7 @@ from router.cases.case import CASE_FIELDS, Case, Entry, Missed, Stop
 from router.classify.verdict import Verdict
 from router.records import Headers, Outgoing
 from schemas.vocabulary import Class, Request, Route, Severity, State
-from store.bulk import Values
+from store.statements import Values
 
 # A case's columns, by how often they change: never, with any input, and with a routed failure.
 FIXED = ["id", "item_key", "previous_id", "opened_at", "workflow", "step", "item_id", "origin"]

@@ -185,7 +185,8 @@ notices = Table(
     Column("kind", Text, primary_key=True),
     Column("subject", Text, primary_key=True),
     Column("due_at", BigInteger, nullable=False),
-    Column("pending", Boolean, nullable=False),  # whether any has come since the last message
+    Column("pending", BigInteger, nullable=False),  # batches of them since the last message
+    Column("told_at", BigInteger),
     Index("notices_by_due_time", "due_at"),
 )
 
@@ -194,8 +195,8 @@ deliveries = Table(
     "deliveries",
     metadata,
     Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
-    *_columns(Text, "message_id owner kind state"),
-    Column("channel", Text, nullable=False),  # its kind and a hash: the URL is a secret
+    *_columns(Text, "message_id owner state channel_kind"),
+    Column("channel", Integer, nullable=False),  # its place in `notify`: the URL is a secret
     *_columns(BigInteger, "created_at"),
     *_columns(Integer, "attempts"),
     *_optional(BigInteger, "due_at finished_at"),
@@ -211,7 +212,7 @@ bulk_actions = Table(
     Column("id", Text, primary_key=True),
     *_columns(BigInteger, "created_at"),
     *_columns(Text, "state actor"),
-    *_columns(Integer, "matched selected done"),
+    *_columns(Integer, "matched selected remaining done"),
     *_columns(LargeBinary, "roles given skipped"),  # the order as given; counts by ground
     *_optional(BigInteger, "finished_at"),
     *_optional(Text, "cancelled_by"),

@@ -1,19 +1,17 @@
 """The timer queue: the index on each open case's due time."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from router.cases.inputs import TimerDue
 from router.policy.policy import Policy
-from store import register
+from store import queues, register
 from store.database import Database
 from store.tables import cases
 
 _BATCH_CASES = 1000
-_BATCH_BYTES = 16 * 1024 * 1024
 
 
 class Due(NamedTuple):
@@ -32,8 +30,7 @@ def due(database: Database) -> Due:
             return Due([], first and first - now)
         query = sa.select(cases.c.item_key, cases.c.size).where(cases.c.due_at <= now)
         found = connection.execute(query.order_by(cases.c.due_at).limit(_BATCH_CASES)).all()
-    before = accumulate((size for _, size in found), initial=0)
-    return Due([key for key, _ in found if next(before) < _BATCH_BYTES], 0)
+    return Due([each.item_key for each in queues.fitting(found)], 0)
 
 
 def fire(database: Database, item_keys: Sequence[bytes], policy: Policy) -> register.Tally:

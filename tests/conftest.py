@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, settings
 from console.local.kafka import local_kafka
 from tests.support.postgres import local_postgres
 from tests.support.rig import Rig
+from tests.support.store import Store
 
 settings.register_profile(
     "seeded",
@@ -74,3 +75,10 @@ def rig(broker, store_url, tmp_path):
     """A router's topics, store and processes. Its tests run once on each kind of store."""
     with Rig(broker.bootstrap_servers, f"t{uuid.uuid4().hex[:8]}-", store_url, tmp_path) as made:
         yield made
+
+
+@pytest.fixture
+def store(store_url):
+    made = Store(store_url)
+    yield made
+    made.database.close()

@@ -19,6 +19,7 @@ def demo() -> None:
     given = {
         "policy": str(files("examples.invoices") / "policy.yaml"),
         "metrics_address": "127.0.0.1:0",
+        "http_address": "127.0.0.1:0",
     }
     with playground(given) as settings:
         try:

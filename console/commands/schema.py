@@ -1,10 +1,18 @@
 """`schema`: the contract, for editors, validators and code generators."""
 
 import json
+from typing import Any
 
 import click
 
 from schemas import asyncapi, json_schemas
+
+
+def _openapi() -> dict[str, Any]:
+    from console.api import app, openapi
+
+    return openapi.document(app.with_routes())
+
 
 DOCUMENTS = {
     "event": json_schemas.event,
@@ -12,11 +20,12 @@ DOCUMENTS = {
     "policy": json_schemas.policy,
     "examples": json_schemas.examples,
     "asyncapi": asyncapi.document,
+    "openapi": _openapi,
 }
 
 
 @click.command()
 @click.argument("name", type=click.Choice(list(DOCUMENTS)))
 def schema(name: str) -> None:
-    """Print a JSON Schema, or the AsyncAPI document."""
+    """Print a JSON Schema, or the AsyncAPI or OpenAPI document."""
     click.echo(json.dumps(DOCUMENTS[name](), indent=2))

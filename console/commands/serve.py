@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib.resources import files
 from typing import Any, NoReturn
 
@@ -23,6 +23,7 @@ from console.local.programs import SetupError
 from consumers import logs
 from consumers.settings import Settings
 from router.policy.policy import Policy
+from schemas.vocabulary import Role
 
 # Within Kubernetes' default grace of 30 s, even with a thread stuck on a dead database.
 _EXIT_WITHIN = 20
@@ -43,19 +44,32 @@ def run(**given: Any) -> None:
 
 
 @click.command()
-@options.settings_options("policy", "topic_prefix", "metrics_address", "log_level")
+@options.settings_options("policy", "topic_prefix", "http_address", "metrics_address", "log_level")
 def dev(**given: Any) -> None:
     """Run the service on a local Kafka that it starts. Nothing is kept afterwards."""
     policy = options.read_policy(options.read_settings(given))
     with playground(given, port=9092) as settings:
-        display.say(_things_to_try(settings))
+        display.say(_things_to_try(settings, _admin_token(settings)))
         _serve(settings, policy)
 
 
-def _things_to_try(settings: Settings) -> str:
+def _admin_token(settings: Settings) -> str:
+    from store import tokens
+    from store.database import open_database
+    from store.migrate import migrate
+
+    with closing(open_database(settings.store)) as database:
+        migrate(database)
+        return tokens.create(database, "developer", [Role.ADMIN])
+
+
+def _things_to_try(settings: Settings, token: str) -> str:
     program = "exception-router" if shutil.which("exception-router") else shlex.quote(sys.argv[0])
     events = shlex.quote(str(files("examples") / "events.jsonl"))
-    commands = [f"{program} emit {events}", f"{program} tail"]
+    commands = [f"{program} {each}" for each in (f"emit {events}", "cases list", "tail")]
+    commands.insert(0, f"export EXR_TOKEN={token}")
+    if settings.http_address != Settings().http_address:
+        commands.insert(0, f"export EXR_HTTP_ADDRESS={settings.http_address}")
     if not settings.bootstrap_servers.endswith(":9092"):
         commands.insert(0, f"export EXR_BOOTSTRAP_SERVERS={settings.bootstrap_servers}")
     return "\n  ".join(["Ctrl-C stops it. In another terminal, try:", *commands])
@@ -86,10 +100,11 @@ def _refuse(problem: str) -> NoReturn:
 
 
 def _serve(settings: Settings, policy: Policy) -> None:
+    from console.api.server import serve_http
     from consumers.service import CannotRunError, Service
 
     async def until_signalled() -> None:
-        service = Service(settings, policy)
+        service = Service(settings, policy, serve_http)
 
         def stop() -> None:
             service.stop()

@@ -92,7 +92,7 @@ def test_the_demo_shows_each_invoices_end_and_cleans_up(tmp_path):
 
 def test_dev_stays_up_until_it_is_told_to_stop_and_takes_its_kafka_with_it(tmp_path):
     log = tmp_path / "dev.log"
-    command = [*CLI, "dev", "--metrics-address", "127.0.0.1:0"]
+    command = [*CLI, "dev", "--metrics-address", "127.0.0.1:0", "--http-address", "127.0.0.1:0"]
     with (
         log.open("wb") as output,
         subprocess.Popen(command, cwd=ROOT, env=clean_environment(), stderr=output) as dev,

@@ -19,7 +19,7 @@ from tests.support.rig import ROOT
 
 
 def published(name):
-    file_name = "asyncapi.json" if name == "asyncapi" else f"{name}.schema.json"
+    file_name = f"{name}.json" if name.endswith("api") else f"{name}.schema.json"
     return (ROOT / "schemas/published" / file_name).read_text()
 
 

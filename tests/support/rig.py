@@ -8,6 +8,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from console.local.programs import dying_with_us
 from schemas import topics
 from schemas.vocabulary import Result
+from store import tokens
+from store.database import open_database
+from tests.support.api import Api
 from tests.support.events import as_bytes, as_headers
 from tests.support.waiting import PATIENCE, wait_until
 
@@ -79,6 +83,10 @@ class Router:
     def address(self):
         return self.until(lambda: self.logged("starting"))[0]["metrics_address"]
 
+    @cached_property
+    def url(self):
+        return "http://" + self.until(lambda: self.logged("starting"))[0]["http_address"]
+
     def get(self, path):
         try:
             with _DIRECT.open(f"http://{self.address}{path}", timeout=PATIENCE) as reply:
@@ -133,6 +141,7 @@ class Rig:
             "EXR_TOPIC_PREFIX": prefix,
             "EXR_STORE": store_url,
             "EXR_METRICS_ADDRESS": "127.0.0.1:0",
+            "EXR_HTTP_ADDRESS": "127.0.0.1:0",
             "EXR_INSTANCE": "a",
         }
         self.admin = AdminClient(self.client)
@@ -168,6 +177,12 @@ class Rig:
         router = self.launch(**settings)
         router.until(router.is_ready)
         return router
+
+    def api(self, *roles, name="ada"):
+        """The latest router's API, with a new token: by default an admin's."""
+        with closing(open_database(self.store_url, as_router=False)) as database:
+            token = tokens.create(database, name, roles or ["admin"])
+        return Api(self._routers[-1].url, token)
 
     def run(self, *arguments, stdin=None):
         return subprocess.run(

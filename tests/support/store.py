@@ -1,6 +1,5 @@
 import itertools
 
-import pytest
 import sqlalchemy as sa
 
 from router.formats.decode import decode
@@ -61,10 +60,3 @@ class Store:
     def rows(self, table):
         with self.database.reading() as connection:
             return connection.execute(sa.select(table).order_by(*table.primary_key)).all()
-
-
-@pytest.fixture
-def store(store_url):
-    made = Store(store_url)
-    yield made
-    made.database.close()

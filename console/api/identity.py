@@ -1,0 +1,67 @@
+"""Who a request is from: a token's holder, or whoever a trusted proxy names."""
+
+from http import HTTPStatus
+from ipaddress import IPv6Address, ip_address, ip_network
+
+from fastapi import HTTPException, Request
+
+from consumers.context import Context
+from consumers.settings import Settings
+from router.cases.authority import Actor
+from router.text import label
+from store import tokens
+
+
+def identify(request: Request, context: Context) -> Actor:
+    scheme, _, secret = request.headers.get("authorization", "").strip().partition(" ")
+    # A proxy may pass on a bearer token of its own.
+    if scheme.lower() == "bearer" and secret.strip().startswith(tokens.PREFIX):
+        if actor := tokens.holder(context.database, secret.strip()):
+            return actor
+    elif actor := _vouched_for(request, context.settings):
+        _refuse_another_site(request)
+        return actor
+    if scheme.lower() == "bearer":
+        raise _unauthorized("The token is unknown, revoked or expired.")
+    raise _unauthorized(
+        "Send `Authorization: Bearer TOKEN`. `exception-router token create` makes a token."
+    )
+
+
+def _vouched_for(request: Request, settings: Settings) -> Actor | None:
+    if not (settings.trusted_proxies and request.client):
+        return None
+    peer = ip_address(request.client.host)
+    if isinstance(peer, IPv6Address):
+        peer = peer.ipv4_mapped or peer
+    if not any(peer in ip_network(each) for each in settings.trusted_proxies.split(",")):
+        return None
+    users, groups = (
+        [_text(each) for each in request.headers.getlist(name)]
+        for name in (settings.proxy_user_header, settings.proxy_roles_header)
+    )
+    if len(users) > 1:
+        raise _unauthorized(f"{settings.proxy_user_header} came twice; the proxy must replace it.")
+    if not any(users):
+        return None
+    prefix = settings.proxy_role_prefix
+    listed = (each.strip() for each in ",".join(groups).split(","))
+    roles = {label(each.removeprefix(prefix)) for each in listed if each.startswith(prefix)}
+    return Actor(label(users[0]), frozenset(roles - {""}))
+
+
+def _refuse_another_site(request: Request) -> None:
+    """A browser sends the proxy's cookie unasked, but no other site can make it send JSON."""
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    is_json = media_type.startswith("application/") and media_type.endswith(("/json", "+json"))
+    if request.method not in ("GET", "HEAD") and not is_json:
+        said = "Through the proxy, a POST needs `Content-Type: application/json`."
+        raise HTTPException(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, said)
+
+
+def _text(header: str) -> str:
+    return header.encode("latin-1").decode("utf-8", "replace").strip()
+
+
+def _unauthorized(detail: str) -> HTTPException:
+    return HTTPException(HTTPStatus.UNAUTHORIZED, detail, {"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,65 @@
+"""Every error, as RFC 9457 problem details. None quotes a payload."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import structlog
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from consumers import logs
+from router.cases.refusal import Ground, RefusedError
+from router.text import brief, encodable
+from schemas.answers import Problem
+from store.database import StoreUnavailableError
+
+log = structlog.get_logger()
+
+MEDIA_TYPE = "application/problem+json"
+
+_STATUSES = {
+    Ground.NOT_FOUND: HTTPStatus.NOT_FOUND,
+    Ground.NO_AUTHORITY: HTTPStatus.FORBIDDEN,
+    Ground.CHANGED: HTTPStatus.CONFLICT,
+    Ground.HELD: HTTPStatus.CONFLICT,
+    Ground.NOT_ALLOWED: HTTPStatus.CONFLICT,
+    Ground.INVALID: HTTPStatus.UNPROCESSABLE_ENTITY,
+}
+
+
+def answer(error: Exception) -> Response:
+    match error:
+        case RefusedError():
+            return _problem(_STATUSES[error.ground], str(error), code=error.ground)
+        case RequestValidationError():
+            return answer(RefusedError(Ground.INVALID, _mistakes(error.errors())))
+        case HTTPException():
+            return _problem(HTTPStatus(error.status_code), error.detail, headers=error.headers)
+        case StoreUnavailableError():
+            said = "The store is unavailable. Try again shortly."
+            return _problem(HTTPStatus.SERVICE_UNAVAILABLE, said, headers={"Retry-After": "5"})
+    log.error("request_failed", **logs.without_data(error))
+    said = f"The router failed on this request ({type(error).__name__}); its log has more."
+    return _problem(HTTPStatus.INTERNAL_SERVER_ERROR, said)
+
+
+def _mistakes(errors: Sequence[Any]) -> str:
+    said = []
+    for error in errors[:10]:
+        path = [str(key) for key in error["loc"][1:] if isinstance(key, str) and "[" not in key]
+        message = "it is not known" if error["type"] == "extra_forbidden" else error["msg"]
+        said.append(f"`{brief('.'.join(path), 80) or error['loc'][0]}`: {message}.")
+    return " ".join(dict.fromkeys(said))
+
+
+def _problem(
+    status: HTTPStatus,
+    detail: str,
+    *,
+    code: str | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    problem = Problem(title=status.phrase, status=status, detail=encodable(detail), code=code)
+    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)

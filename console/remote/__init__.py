@@ -1,0 +1,1 @@
+"""The commands that work the register through the HTTP API."""

@@ -1,0 +1,97 @@
+"""`cases bulk`: one action on every case that meets a filter."""
+
+import time
+from typing import Any
+
+import click
+
+from console import display
+from console.remote import arguments, showing
+from console.remote.arguments import filter_options, json_option
+from console.remote.connection import Api, with_api
+from console.remote.showing import Answer
+from schemas.vocabulary import Action
+
+_LOOK_EVERY = 0.5
+_ACTIONS = click.Choice([each.replace("_", "-") for each in Action])
+
+
+@click.command(context_settings={"token_normalize_func": lambda word: word.replace("_", "-")})
+@click.argument("action", type=_ACTIONS, metavar="ACTION")
+@filter_options
+@arguments.order_options(corrects=True, resolves=True)
+@click.option("--dry-run", is_flag=True, help="Only show what would be selected.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--wait/--no-wait", default=True, help="Follow it until it has finished.")
+@json_option
+@with_api
+def bulk(
+    api: Api, action: str, dry_run: bool, yes: bool, wait: bool, as_json: bool, **given: Any
+) -> None:
+    """Do ACTION to every case that meets the filter, after showing which they are."""
+    order = arguments.read_order(action.replace("-", "_"), given)
+    order["filter"] = arguments.read_filter(given)
+    if dry_run or not yes:
+        preview = api.post("bulk-actions", body=order | {"dry_run": True})
+        if not as_json:
+            showing.cases(preview["sample"])
+        elif dry_run:
+            showing.as_json(preview)
+        display.say(f"Selected {preview['selected']} of {preview['matched']}{_skipped(preview)}.")
+        if dry_run or not preview["selected"]:
+            return
+        click.confirm(f"Go on with {action}?", abort=True, err=True)
+        order["expected"] = preview["selected"]
+
+    job = api.post("bulk-actions", body=order)
+    display.say(f"Started. To stop it: exception-router cases bulk-cancel {job['id']}")
+    said = None
+    while wait and job["state"] == "running":
+        if said != (said := _progress(job)):
+            display.say(said)
+        time.sleep(_LOOK_EVERY)
+        job = api.get("bulk-actions", job["id"])
+    _show(job, as_json)
+
+
+@click.command("bulk-status")
+@click.argument("bulk_id", required=False)
+@json_option
+@with_api
+def status(api: Api, bulk_id: str | None, as_json: bool) -> None:
+    """Show a bulk action's progress, or that of the latest ones."""
+    if bulk_id:
+        _show(api.get("bulk-actions", bulk_id), as_json)
+    elif as_json:
+        showing.as_json(api.get("bulk-actions"))
+    else:
+        rows = [
+            [[job["id"]], [showing.time(job["created_at"]), job["actor"]], [_progress(job)]]
+            for job in api.get("bulk-actions")["items"]
+        ]
+        display.show_table(["Id", "When, who", "Progress"], rows)
+
+
+@click.command("bulk-cancel")
+@click.argument("bulk_id")
+@json_option
+@with_api
+def cancel(api: Api, bulk_id: str, as_json: bool) -> None:
+    """Stop a bulk action. The cases that it has not reached are left as they are."""
+    _show(api.post("bulk-actions", bulk_id, "cancel", body={}), as_json)
+
+
+def _show(job: Answer, as_json: bool) -> None:
+    if as_json:
+        showing.as_json(job)
+    else:
+        showing.line(_progress(job))
+
+
+def _progress(job: Answer) -> str:
+    return f"{job['action']}: {job['state']}, {job['done']} of {job['selected']}{_skipped(job)}."
+
+
+def _skipped(answer: Answer) -> str:
+    counts = ", ".join(f"{count} {why}" for why, count in answer["skipped"].items())
+    return f"; skipped: {counts}" if counts else ""

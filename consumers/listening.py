@@ -1,0 +1,30 @@
+"""The sockets that the service answers on."""
+
+import socket
+from ipaddress import ip_address
+
+from consumers.settings import Address
+
+
+class ListeningError(Exception):
+    pass
+
+
+def on(wanted: str, variable: str) -> socket.socket:
+    host, port = Address.parse(wanted)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
+        raise ListeningError(f"cannot listen on {wanted}: {cause}; change {variable}") from None
+
+
+def address(listener: socket.socket) -> Address:
+    return Address(*listener.getsockname()[:2])
+
+
+def url(listener: socket.socket) -> str:
+    host, port = address(listener)
+    on_every_interface = ip_address(host).is_unspecified
+    return f"http://{Address(socket.gethostname() if on_every_interface else host, port)}"

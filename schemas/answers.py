@@ -1,0 +1,132 @@
+"""What the API answers with. Members with no value are left out."""
+
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from schemas.notification import Notification
+from schemas.packet import Packet
+from schemas.vocabulary import Action, Result, State
+
+
+class Problem(BaseModel):
+    """RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    code: str | None = Field(default=None, description="Why an action was refused, as one word.")
+
+
+class Identity(BaseModel):
+    name: str
+    roles: list[str]
+
+
+class Received(BaseModel):
+    results: dict[Result, int] = Field(description="What became of the events.")
+    problems: list[str] = Field(description="Why the first few unreadable ones were.")
+
+
+class Findings(BaseModel):
+    root_cause: str | None = None
+    duplicate_effect: bool | None = None
+    partial_effect: bool | None = None
+    automation_wrong: bool | None = None
+
+
+class HistoryEntry(Findings):
+    revision: int
+    at: AwareDatetime
+    kind: str = Field(description="An action's name, or what the router did.")
+    state: State = Field(description="The case's, afterwards.")
+    owner: str = Field(description="The case's, afterwards.")
+    summary: str
+    policy_version: str
+    actor: str = Field(description="A person's name, or `router`.")
+    note: str | None = None
+    reference: str | None = None
+    bulk_action: str | None = None
+    ai: dict[str, Any] | None = Field(default=None, description="The guess that was judged.")
+    payload_revision: int | None = None
+    before: dict[str, Any] | None = Field(default=None, description="The payload as it was.")
+    after: dict[str, Any] | None = Field(default=None, description="The payload as corrected.")
+    event_url: str | None = Field(default=None, description="The path of the event behind it.")
+
+
+class CaseSummary(Packet, Findings):
+    state: State
+    revision: int
+    opened_at: AwareDatetime
+    ended_at: AwareDatetime | None = None
+    acknowledge_by: AwareDatetime | None = None
+    acknowledged_by: str | None = None
+    overdue: bool = Field(description="Its owner has missed one of its targets.")
+    review_at: AwareDatetime | None = None
+    erased_at: AwareDatetime | None = None
+
+
+class CaseInFull(CaseSummary):
+    history: list[HistoryEntry] = Field(description="The latest entries, oldest first.")
+
+
+class CasePage(BaseModel):
+    items: list[CaseSummary]
+    next: str | None = Field(description="The `cursor` of the next page; null on the last.")
+
+
+class HistoryPage(BaseModel):
+    items: list[HistoryEntry]
+    next: int | None = Field(description="The `before` of the page of earlier entries.")
+
+
+class Selection(BaseModel):
+    action: Action
+    matched: int = Field(description="Cases that met the filter.")
+    selected: int = Field(description="Those of them on which the action was allowed.")
+    skipped: dict[str, int] = Field(description="Cases left alone, by the reason's code.")
+
+
+class BulkPreview(Selection):
+    dry_run: Literal[True]
+    sample: list[CaseSummary]
+
+
+class BulkAction(Selection):
+    id: str
+    state: Literal["running", "done", "cancelled"]
+    filter: dict[str, Any]
+    note: str | None = None
+    actor: str
+    done: int
+    remaining: int = Field(description="Selected cases that it has not reached.")
+    created_at: AwareDatetime
+    finished_at: AwareDatetime | None = None
+    cancelled_by: str | None = None
+
+
+class BulkActions(BaseModel):
+    items: list[BulkAction]
+
+
+class Erased(BaseModel):
+    case_ids: list[str]
+
+
+class Delivery(BaseModel):
+    """One message on one channel."""
+
+    id: int
+    channel: int = Field(description="Its place in the owner's `notify`, from 1.")
+    channel_kind: str
+    state: Literal["pending", "delivered", "failed"]
+    attempts: int
+    problem: str | None = Field(default=None, description="Why the last attempt failed.")
+    finished_at: AwareDatetime | None = None
+    notification: Notification
+
+
+class DeliveryPage(BaseModel):
+    items: list[Delivery]
+    next: int | None = Field(description="The `before` of the next page.")

@@ -1,0 +1,70 @@
+"""Carrying out people's actions."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from router.cases import arrivals
+from router.cases.authority import Actor
+from router.cases.inputs import Acted
+from router.cases.refusal import Ground, RefusedError
+from router.policy.policy import Policy
+from router.times import rfc3339
+from schemas.orders import CaseOrder
+from schemas.policy import Source
+from store import histories, intake, register
+from store.database import Database
+from store.histories import File
+from store.register import Tally
+
+
+class Terms(NamedTuple):
+    """What an action is judged by. The last two are for a record that is read again."""
+
+    policy: Policy
+    sources: Mapping[str, Source]
+    dedup_window: int
+
+
+def act(
+    database: Database, case_id: str, order: CaseOrder, actor: Actor, terms: Terms
+) -> tuple[File, Tally]:
+    """Returns the case as the action left it. Raises RefusedError."""
+    with database.writing() as connection:
+        case = histories.find(database, connection, case_id)
+        if not actor.acts_for(case.owner):
+            raise histories.not_theirs(case)
+        if case.erased_at:
+            raise RefusedError(Ground.NOT_ALLOWED, "The case's data has been erased.")
+        acted = Acted(case.id, order, actor, order.revision, sources=terms.sources)
+        tally = carry_out(database, connection, [(case.item_key, acted)], terms)
+        case = histories.find(database, connection, case_id)
+    # History is only appended to, so it can be read without holding up other writers.
+    with database.reading() as connection:
+        entries = histories.entries(connection, case)
+    for refusal in tally.refusals:
+        if refusal.ground is Ground.CHANGED:
+            last = entries[-1]
+            who = f"{last.kind} by {last.actor or 'the router'}, at {rfc3339(last.at)}"
+            raise RefusedError(refusal.ground, f"{refusal} Its last change: {who}.")
+        raise refusal
+    return File(case, entries), tally
+
+
+def carry_out(
+    database: Database,
+    connection: sa.Connection,
+    inputs: Sequence[tuple[bytes, Acted]],
+    terms: Terms,
+) -> Tally:
+    """Events that an action has read again are taken in within the same transaction."""
+    policy, _, window = terms
+    tally = register.apply(database, connection, inputs, policy)
+    if tally.reread:
+        keyed, _ = arrivals.by_event_key(tally.reread)
+        now = database.now(connection)
+        tally.add(
+            intake.admit(database, connection, keyed, now, policy=policy, dedup_window=window)
+        )
+    return tally

@@ -1,0 +1,153 @@
+"""Each message's delivery on each channel: the queue of attempts, and the record of them."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import orjson
+import sqlalchemy as sa
+
+from router.cases.authority import Actor
+from router.cases.inputs import Unreachable
+from router.policy.policy import Policy
+from router.times import rfc3339
+from schemas.answers import Delivery, DeliveryPage
+from schemas.durations import MINUTE, SECOND
+from schemas.notification import Notification
+from schemas.owners import Channel
+from store import queues, register
+from store.database import Database
+from store.queues import Place
+from store.register import Tally
+from store.tables import cases, deliveries
+
+# An attempt takes a third of this at most. If its router dies, another tries once it has passed.
+_CLAIM_FOR = 30 * SECOND
+_LONGEST_PAUSE = MINUTE
+_ESCALATED_AT_ONCE = 500
+
+
+class Due(NamedTuple):
+    """A failed delivery stays due until its owner's cases have been escalated, if they must be."""
+
+    id: int
+    owner: str
+    channel: int
+    channel_kind: str
+    state: str
+    attempts: int  # with this one
+    created_at: int
+    message_id: str
+    message: bytes
+    fingerprints: bytes
+
+
+def add(
+    connection: sa.Connection,
+    message: Notification,
+    fingerprints: Sequence[str],
+    channels: Sequence[Channel],
+    now: int,
+) -> None:
+    for number, channel in enumerate(channels, 1):
+        connection.execute(
+            deliveries.insert().values(
+                message_id=message.id,
+                owner=message.owner,
+                channel=number,
+                channel_kind=channel.kind,
+                state="pending",
+                attempts=0,
+                created_at=now,
+                due_at=now,
+                message=message.model_dump_json(by_alias=True).encode(),
+                fingerprints=orjson.dumps(fingerprints),
+            )
+        )
+
+
+def claim(database: Database, busy: Collection[tuple[str, int]]) -> Due | None:
+    """The longest overdue, but for those on a channel that is `busy`."""
+    d = deliveries.c
+    with database.reading() as connection:
+        now = database.now(connection)
+        free = [(d.owner != owner) | (d.channel != channel) for owner, channel in busy]
+        earliest = sa.select(d.id).where(d.due_at <= now, *free).order_by(d.due_at, d.id)
+        if (wanted := connection.scalar(earliest.limit(1))) is None:
+            return None
+    attempts = d.attempts + sa.case((d.state == "pending", 1), else_=0)
+    claiming = deliveries.update().where(d.id == wanted, d.due_at <= now)
+    claiming = claiming.values(due_at=now + _CLAIM_FOR, attempts=attempts)
+    with database.writing() as connection:
+        row = connection.execute(claiming.returning(*(d[name] for name in Due._fields))).first()
+    return Due(*row) if row else None
+
+
+def record(database: Database, due: Due, problem: str | None, *, give_up_after: int) -> str:
+    """How an attempt went. Returns the delivery's new state."""
+    with database.writing() as connection:
+        now = database.now(connection)
+        last_try = due.created_at + give_up_after
+        outcome: dict[str, str | int | None]
+        if problem is None:
+            outcome = {"state": "delivered", "due_at": None, "finished_at": now}
+        elif now >= last_try and due.attempts > (give_up_after > 0):
+            # A second try is owed even where the router itself was away for all that time.
+            outcome = {"state": "failed", "due_at": now, "finished_at": now}
+        else:
+            pause = min(SECOND << min(due.attempts - 1, 10), _LONGEST_PAUSE)
+            outcome = {"state": "pending", "due_at": min(now + pause, max(last_try, now + SECOND))}
+        this = deliveries.update().where(deliveries.c.id == due.id, deliveries.c.state == "pending")
+        connection.execute(this.values(problem=problem, **outcome))
+    return str(outcome["state"])
+
+
+def escalate_past(database: Database, failed: Due, policy: Policy) -> Iterator[Tally]:
+    """If no channel took the message, passes on its cases, a batch for each value that is taken."""
+    d = deliveries.c
+    others = sa.exists().where(d.message_id == failed.message_id, d.state != "failed")
+    with database.reading() as connection:
+        more = not connection.scalar(sa.select(others))
+    unseen = sa.select(cases.c.opened_at, cases.c.id, cases.c.item_key, cases.c.size).where(
+        queues.IS_WITH_A_PERSON,
+        cases.c.owner == failed.owner,
+        cases.c.fingerprint.in_(orjson.loads(failed.fingerprints)),
+        cases.c.acknowledged_by.is_(None),
+    )
+    after = None
+    while more:
+        with database.reading() as connection:
+            found = connection.execute(queues.in_order(unseen, after).limit(_ESCALATED_AT_ONCE))
+            batch = queues.fitting(found.all())
+        if more := bool(batch):
+            after = Place(batch[-1].opened_at, batch[-1].id)
+            inputs = [(case.item_key, Unreachable(failed.owner)) for case in batch]
+            with database.writing() as connection:
+                tally = register.apply(database, connection, inputs, policy)
+            yield tally
+    with database.writing() as connection:
+        connection.execute(deliveries.update().where(d.id == failed.id).values(due_at=None))
+
+
+def page(
+    database: Database, actor: Actor, *, owner: str | None, before: int | None, limit: int
+) -> DeliveryPage:
+    """Newest first."""
+    d = deliveries.c
+    query = sa.select(deliveries).order_by(d.id.desc()).limit(limit + 1)
+    if not actor.sees_all:
+        query = query.where(d.owner.in_(sorted(actor.owners)))
+    if owner:
+        query = query.where(d.owner == owner)
+    if before is not None:
+        query = query.where(d.id < before)
+    with database.reading() as connection:
+        found = connection.execute(query).all()
+    items = [
+        Delivery.model_validate(
+            row._asdict()
+            | {"notification": orjson.loads(row.message)}
+            | {"finished_at": row.finished_at and rfc3339(row.finished_at)}
+        )
+        for row in found[:limit]
+    ]
+    return DeliveryPage(items=items, next=items[-1].id if len(found) > limit else None)

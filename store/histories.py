@@ -1,0 +1,94 @@
+"""Reading a case and its history."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from router.cases.authority import Actor
+from router.cases.case import Case, Entry
+from router.cases.refusal import Ground, RefusedError
+from schemas.orders import Filter
+from store import queues, register
+from store.database import Database
+from store.tables import cases, history
+
+PAGE_ENTRIES = 200
+_PAGE_BYTES = 16 * 1024 * 1024
+_ENTRIES = sa.select(*(history.c[name] for name in Entry._fields))
+_SIZE = sa.func.coalesce(sa.func.length(history.c.event), 0) + sa.func.coalesce(
+    sa.func.length(history.c.detail), 0
+)
+
+
+class File(NamedTuple):
+    case: Case
+    entries: list[Entry]
+
+
+def of_case(case: Case) -> sa.ColumnElement[bool]:
+    return (history.c.opened_at == case.opened_at) & (history.c.case_id == case.id)
+
+
+def find(database: Database, connection: sa.Connection, case_id: str) -> Case:
+    if case := register.read(database, connection, [case_id]).get(case_id):
+        return case
+    raise RefusedError(Ground.NOT_FOUND, "There is no case with that id.")
+
+
+def not_theirs(case: Case) -> RefusedError:
+    said = f"The case is with {case.owner}, and you do not have that role."
+    return RefusedError(Ground.NO_AUTHORITY, said)
+
+
+def read(
+    database: Database,
+    case_id: str,
+    actor: Actor,
+    *,
+    before: int | None = None,
+    limit: int = PAGE_ENTRIES,
+) -> File:
+    """An owner may still read a case that they have passed on."""
+    with database.reading() as connection:
+        case = find(database, connection, case_id)
+        if not (actor.sees_all or actor.acts_for(case.owner)):
+            theirs = history.c.owner.in_(sorted(actor.owners))
+            if not connection.scalar(sa.select(sa.exists().where(of_case(case), theirs))):
+                raise not_theirs(case)
+        return File(case, entries(connection, case, before=before, limit=limit))
+
+
+def whole(database: Database, wanted: Filter, actor: Actor) -> Iterator[File]:
+    """Each case that meets the filter, with all of its history."""
+    return _files(database, queues.pages(database, wanted, actor))
+
+
+def sent_back(database: Database, wanted: Filter, actor: Actor) -> Iterator[File]:
+    """The same, for those that a person sent back to their workflow."""
+    return _files(database, queues.pages(database, wanted, actor, cases.c.recoveries > 0))
+
+
+def _files(database: Database, pages: Iterator[list[Case]]) -> Iterator[File]:
+    for case in chain.from_iterable(pages):
+        with database.reading() as connection:
+            query = _ENTRIES.where(of_case(case), history.c.revision <= case.revision)
+            found = connection.execute(query.order_by(history.c.revision)).all()
+        yield File(case, [Entry(*row) for row in found])
+
+
+def entries(
+    connection: sa.Connection, case: Case, *, before: int | None = None, limit: int = PAGE_ENTRIES
+) -> list[Entry]:
+    """The last entries before that revision, oldest first. Fewer where they are large."""
+    last = case.revision if before is None else min(before - 1, case.revision)
+    first, room = last + 1, _PAGE_BYTES
+    wanted = history.c.revision.between(last - limit + 1, last)
+    sizes = sa.select(history.c.revision, _SIZE).where(of_case(case), wanted)
+    for revision, size in connection.execute(sizes.order_by(history.c.revision.desc())).all():
+        first, room = revision, room - size
+        if room <= 0:
+            break
+    query = _ENTRIES.where(of_case(case), history.c.revision.between(first, last))
+    return [Entry(*row) for row in connection.execute(query.order_by(history.c.revision))]

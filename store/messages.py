@@ -1,0 +1,147 @@
+"""Making messages of the notices that are due.
+
+A message tells of the cases as they are when it is made, so it is never about one that has been
+dealt with. After it, its cause is quiet for `group_interval`, or until those cases have all gone.
+"""
+
+import secrets
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from router.policy.owners import Pace
+from router.policy.policy import Policy
+from router.times import rfc3339
+from schemas.durations import SECOND
+from schemas.notification import Cause, Notification
+from schemas.vocabulary import NoticeKind, Severity
+from store import deliveries, notices, queues
+from store.database import Database
+from store.notices import Group
+from store.tables import cases
+
+_SEPARATE_CAUSES = 5  # more than these at once make one message
+_LISTED_CAUSES = 10
+_LEAST_WAIT = 2 * SECOND
+_SEVERITIES = list(Severity)
+_RANK = sa.case({each.value: n for n, each in enumerate(_SEVERITIES)}, value=cases.c.severity)
+
+
+class _Waiting(NamedTuple):
+    """The cases that one group of notices is about."""
+
+    subject: str
+    cases: int
+    rank: int
+    deadline: int | None
+    since: int
+
+
+def make(database: Database, policy: Policy) -> bool:
+    """Deals with one owner's due notices of one kind. False if none were due."""
+    pace = policy.owners.pace
+    with database.reading() as connection:
+        now = database.now(connection)
+        groups = notices.next_due(connection, now, pace)
+        if not groups:
+            return False
+        waiting = _waiting(connection, [each for each in groups if each.pending])
+        news = [each for each in groups if _is_news(each, waiting.get(each.subject), now, pace)]
+        if len(news) <= _SEPARATE_CAUSES:
+            news = [each for each in news if each.due_at <= now]
+        made = [
+            (_message(connection, groups[0], about, policy, now), [each.subject for each in about])
+            for about in _divided([waiting[each.subject] for each in news])
+        ]
+
+    told = {each.subject for each in news}
+    seen = {each.subject: each for each in groups if each.due_at <= now or each.subject in told}
+    with database.writing() as connection:
+        if (claimed := notices.claim(connection, seen.values())) is None:
+            return True
+        for group in claimed:
+            # Notices that came while the cases were being counted stay pending.
+            counted = group._replace(pending=group.pending - seen[group.subject].pending)
+            if group.subject in told:
+                _rest(connection, counted._replace(told_at=now), now, pace)
+            else:
+                _rest(connection, group if group.subject in waiting else counted, now, pace)
+        for message, subjects in made:
+            if message:
+                channels = policy.owners.channels(message.owner)
+                deliveries.add(connection, message, subjects, channels, now)
+    return True
+
+
+def _is_news(group: Group, waiting: _Waiting | None, now: int, pace: Pace) -> bool:
+    if waiting is None or group.told_at is None or group.kind == NoticeKind.REVIEW_DUE:
+        return waiting is not None
+    return now >= group.told_at + pace.group_interval or waiting.since > group.told_at
+
+
+def _rest(connection: sa.Connection, group: Group, now: int, pace: Pace) -> None:
+    quiet_until = now if group.told_at is None else group.told_at + pace.group_interval
+    if group.pending:
+        if group.kind != NoticeKind.REVIEW_DUE:
+            group = group._replace(due_at=now + max(pace.group_wait, _LEAST_WAIT))
+        notices.save(connection, group)
+    elif quiet_until > now:
+        notices.save(connection, group._replace(due_at=quiet_until))
+    else:
+        notices.drop(connection, group)
+
+
+def _divided(waiting: list[_Waiting]) -> list[list[_Waiting]]:
+    if len(waiting) <= _SEPARATE_CAUSES:
+        return [[each] for each in waiting]
+    return [sorted(waiting, key=lambda each: (-each.rank, -each.cases))]
+
+
+def _about(group: Group) -> tuple[sa.Column[str], list[sa.ColumnElement[bool]]]:
+    """The column that holds such a group's subject, and what else is true of its cases."""
+    theirs = [cases.c.owner == group.owner]
+    if group.kind == NoticeKind.REVIEW_DUE:
+        return cases.c.id, [*theirs, cases.c.review_at.is_not(None)]
+    theirs.append(queues.IS_WITH_A_PERSON)
+    if group.kind == NoticeKind.OVERDUE:
+        theirs.append(cases.c.missed.is_not(None))
+    return cases.c.fingerprint, theirs
+
+
+def _waiting(connection: sa.Connection, groups: Sequence[Group]) -> dict[str, _Waiting]:
+    if not groups:
+        return {}
+    subject, conditions = _about(groups[0])
+    query = sa.select(
+        subject,
+        sa.func.count(),
+        sa.func.max(_RANK),
+        sa.func.min(sa.func.coalesce(cases.c.deadline, cases.c.review_at)),
+        sa.func.min(sa.func.coalesce(cases.c.handed_over_at, cases.c.opened_at)),
+    ).where(subject.in_([each.subject for each in groups]), *conditions)
+    return {row[0]: _Waiting(*row) for row in connection.execute(query.group_by(subject))}
+
+
+def _message(
+    connection: sa.Connection, like: Group, about: Sequence[_Waiting], policy: Policy, now: int
+) -> Notification | None:
+    subject, conditions = _about(like)
+    names = ("id", "fingerprint", "workflow", "step", "class_", "category", "rule")
+    oldest = queues.in_order(sa.select(*(cases.c[name] for name in names)), None).limit(1)
+    causes = [
+        Cause.model_validate(
+            case._asdict()
+            | {"class": case.class_, "case_id": case.id, "url": policy.link(case.id) or ""}
+            | {"count": each.cases, "severity": _SEVERITIES[each.rank]}
+            | {"due_at": each.deadline and rfc3339(each.deadline)}
+        )
+        for each in about[:_LISTED_CAUSES]
+        for case in connection.execute(oldest.where(subject == each.subject, *conditions))
+    ]
+    if not causes:
+        return None
+    return Notification.model_validate(
+        {"id": f"msg_{secrets.token_hex(12)}", "kind": like.kind, "owner": like.owner}
+        | {"at": rfc3339(now), "causes": causes, "more_causes": len(about[_LISTED_CAUSES:])}
+    )

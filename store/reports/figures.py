@@ -1,0 +1,172 @@
+"""A period's counts and times, by group."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from typing import Any, NamedTuple
+
+import orjson
+import sqlalchemy as sa
+
+from router.cases.case import Missed
+from schemas.report import Breaches, Dimension, Durations, Figures, Success
+from schemas.vocabulary import OPEN_STATES, State
+from store.tables import IS_BREACH, cases, history
+
+Key = tuple[str, ...]
+
+_c = cases.c
+_COLUMNS = {"workflow": _c.workflow, "class": _c.class_, "category": _c.category, "owner": _c.owner}
+_DONE = _c.state.in_([State.COMPLETED.value, State.COMPLETED_VIA_FALLBACK.value])
+_UNKNOWN = (State.RETRY_SCHEDULED, State.AWAITING_OUTCOME, State.RECONCILING, State.UNCONFIRMED)
+_UNATTENDED = _c.handed_over_at.is_(None) & (_c.fallbacks == 0) & (_c.recoveries == 0)
+_COUNTS: dict[str, sa.ColumnElement[bool]] = {
+    "retried": _c.retries > 0,
+    "retry_succeeded": (_c.retries > 0) & _DONE & _UNATTENDED,
+    "retry_failed": (_c.retries > 0) & ~_UNATTENDED,
+    "recovered": _c.recoveries > 0,
+    "recovery_succeeded": (_c.recoveries > 0) & _DONE,
+    "recovery_failed": (_c.recoveries > 0) & ~_DONE & _c.state.not_in([s.value for s in _UNKNOWN]),
+    "compensations": _c.compensations > 0,
+    "rework": _c.returns > 0,
+    "duplicate_effects": _c.duplicate_effect.is_(True),
+    "partial_effects": _c.partial_effect.is_(True),
+    "automation_wrong": _c.automation_wrong.is_(True),
+}
+_TIMES = {
+    "time_to_acknowledge": _c.acknowledged_at - _c.handed_over_at,
+    # A person may have sent back a waiting retry before the case ever came to one.
+    "time_to_decide": sa.case(
+        (_c.decided_at >= _c.handed_over_at, _c.decided_at - _c.handed_over_at)
+    ),
+    "time_to_resolve": sa.case((_c.state != State.UNCONFIRMED.value, _c.ended_at - _c.opened_at)),
+}
+_FINAL = [state for state in State if state not in OPEN_STATES]
+
+
+class Scope(NamedTuple):
+    since: int
+    until: int
+    conditions: Sequence[sa.ColumnElement[bool]]
+
+    @property
+    def arrived(self) -> list[sa.ColumnElement[bool]]:
+        return [_c.opened_at >= self.since, _c.opened_at < self.until, *self.conditions]
+
+
+@dataclass
+class Sums:
+    counts: Counter[str] = field(default_factory=Counter)
+    times: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    oldest_age: int = 0
+
+    @classmethod
+    def of_all(cls, parts: Iterable["Sums"]) -> "Sums":
+        whole = cls()
+        for part in parts:
+            whole.counts.update(part.counts)
+            whole.oldest_age = max(whole.oldest_age, part.oldest_age)
+            for name, values in part.times.items():
+                whole.times[name] += values
+        return whole
+
+    def figures(self) -> Figures:
+        n = self.counts
+        return Figures(
+            arrivals=n["arrivals"],
+            open=n["open"],
+            oldest_open_seconds=self.oldest_age / 1000 if n["open"] else None,
+            breaches=Breaches(acknowledge=n[Missed.ACKNOWLEDGEMENT], resolve=n[Missed.DEADLINE]),
+            ended={state: n[state] for state in _FINAL if n[state]},
+            time_to_acknowledge=_durations(self.times["time_to_acknowledge"]),
+            time_to_decide=_durations(self.times["time_to_decide"]),
+            time_to_resolve=_durations(self.times["time_to_resolve"]),
+            retry=_success(n["retried"], n["retry_succeeded"], n["retry_failed"]),
+            recovery=_success(n["recovered"], n["recovery_succeeded"], n["recovery_failed"]),
+            compensations=n["compensations"],
+            compensation_rate=share(n["compensations"], n["arrivals"]),
+            rework=n["rework"],
+            duplicate_effects=n["duplicate_effects"],
+            partial_effects=n["partial_effects"],
+            automation_wrong=n["automation_wrong"],
+        )
+
+
+def share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def arrivals(connection: sa.Connection, scope: Scope, by: Sequence[Dimension]) -> dict[Key, Sums]:
+    keys = [_COLUMNS[name] for name in by]
+    query = sa.select(
+        sa.func.count().label("arrivals"),
+        *(sa.func.count().filter(when).label(name) for name, when in _COUNTS.items()),
+        # Every value, for exact percentiles, in one pass and with no sort.
+        *(
+            sa.func.aggregate_strings(sa.cast(span, sa.Text), ",").label(name)
+            for name, span in _TIMES.items()
+        ),
+        _c.state,
+        *keys,
+    )
+    found: defaultdict[Key, Sums] = defaultdict(Sums)
+    for row in connection.execute(query.where(*scope.arrived).group_by(*keys, _c.state)).mappings():
+        sums = found[tuple(row[key] for key in keys)]
+        sums.counts.update({name: row[name] for name in ("arrivals", *_COUNTS)})
+        sums.counts[row["state"]] += row["arrivals"]
+        for name in _TIMES:
+            sums.times[name] += orjson.loads(f"[{row[name] or ''}]")
+    return found
+
+
+def still_open(connection: sa.Connection, scope: Scope, by: Sequence[Dimension]) -> dict[Key, Sums]:
+    keys = [_COLUMNS[name] for name in by]
+    query = sa.select(sa.func.count(), sa.func.min(_c.opened_at), *keys).group_by(*keys)
+    # Apart, so that each has its index. `+ 0` keeps the planner off the index of every case.
+    open_now = query.where(_c.ended_at.is_(None), _c.opened_at + 0 < scope.until)
+    ended_since = query.where(_c.ended_at >= scope.until, _c.opened_at + 0 < scope.until)
+    both = sa.union_all(*(each.where(*scope.conditions) for each in (open_now, ended_since)))
+    found: defaultdict[Key, Sums] = defaultdict(Sums)
+    for count, oldest, *key in connection.execute(both):
+        if count:
+            sums = found[tuple(key)]
+            sums.counts["open"] += count
+            sums.oldest_age = max(sums.oldest_age, scope.until - oldest)
+    return found
+
+
+def breaches(
+    connection: sa.Connection, scope: Scope, by: Sequence[Dimension], owners: Sequence[set[str]]
+) -> dict[Key, Sums]:
+    """A breach counts against the owner who missed the target, wherever the case is now."""
+    keys: list[Any] = [history.c.owner if name == "owner" else _COLUMNS[name] for name in by]
+    query = sa.select(history.c.kind, sa.func.count(), *keys).select_from(history)
+    if scope.conditions or set(by) - {"owner"}:
+        query = query.join(cases, _c.id == history.c.case_id)
+    query = query.where(
+        sa.text(IS_BREACH),
+        history.c.at >= scope.since,
+        history.c.at < scope.until,
+        *(history.c.owner.in_(sorted(each)) for each in owners),
+        *scope.conditions,
+    )
+    found: defaultdict[Key, Sums] = defaultdict(Sums)
+    for kind, count, *key in connection.execute(query.group_by(history.c.kind, *keys)):
+        found[tuple(key)].counts[kind] = count
+    return found
+
+
+def _success(tried: int, succeeded: int, failed: int) -> Success:
+    rate = share(succeeded, succeeded + failed)
+    return Success(tried=tried, succeeded=succeeded, failed=failed, rate=rate)
+
+
+def _durations(spans: list[int]) -> Durations | None:
+    """Percentiles are by nearest rank."""
+    if not spans:
+        return None
+    spans.sort()
+    median, p90 = (spans[ceil(len(spans) * percent / 100) - 1] / 1000 for percent in (50, 90))
+    mean = round(sum(spans) / len(spans)) / 1000
+    return Durations(count=len(spans), mean=mean, median=median, p90=p90)

@@ -1,0 +1,82 @@
+"""A whole report."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from router.cases.authority import Actor
+from router.cases.refusal import Ground, RefusedError
+from router.policy.policy import Policy
+from router.text import label
+from router.times import from_datetime, rfc3339
+from schemas.durations import DAY
+from schemas.orders import Filter
+from schemas.report import Dimension, Group, Report
+from store import queues
+from store.database import Database
+from store.reports import causes, figures
+from store.reports.figures import Scope, Sums
+
+Found = TypeVar("Found")
+
+_GROUPS = 1000
+_PERIOD = {"since": None, "until": None}
+
+
+def make(
+    database: Database, wanted: Filter, by: Sequence[Dimension], actor: Actor, policy: Policy
+) -> Report:
+    """The filter's `since` and `until` are the period: by default, the week up to now."""
+    with database.reading() as connection:
+        now = database.now(connection)
+    until = min(from_datetime(wanted.until), now + 1) if wanted.until else now + 1
+    since = max(from_datetime(wanted.since), 0) if wanted.since else max(until - 7 * DAY, 0)
+    if since >= until:
+        raise RefusedError(Ground.INVALID, "`since` must be before `until`, and in the past.")
+    by, wanted = list(dict.fromkeys(by)), wanted.model_copy(update=_PERIOD)
+    scope = Scope(since, until, list(queues.conditions(wanted, actor, now)))
+
+    # Breaches go by who owned the case then, so they have their own test of the owner.
+    anyones = wanted.model_copy(update={"owner": []})
+    unowned = scope._replace(conditions=list(queues.meeting(anyones, now)))
+    owners = [{label(each) for each in wanted.owner}] if wanted.owner else []
+    owners += [] if actor.sees_all else [set(actor.owners)]
+
+    def ask(question: Callable[..., Found], *arguments: Any) -> Found:
+        with database.reading() as connection:
+            return question(connection, *arguments)
+
+    with ThreadPoolExecutor(1, "report") as beside:
+        arrivals = beside.submit(ask, figures.arrivals, scope, by)
+        parts = [ask(figures.still_open, scope, by), ask(figures.breaches, unowned, by, owners)]
+        commonest = ask(lambda connection: causes.commonest(database, connection, scope, policy))
+        root_causes, rates = ask(causes.recorded, scope), []
+        # A success has no class or owner, so any other filter would make the rate a false one.
+        given = wanted.model_dump(include=set(Filter.model_fields), exclude_defaults=True)
+        if actor.sees_all and given.keys() <= {"workflow"}:
+            rates = ask(causes.exception_rates, scope, [label(each) for each in wanted.workflow])
+        parts.append(arrivals.result())
+
+    sums = {
+        key: Sums.of_all(part[key] for part in parts if key in part)
+        for key in {key for part in parts for key in part}
+    }
+    order = sorted(sums, key=lambda key: (-sums[key].counts["arrivals"], key)) if by else []
+    groups = [
+        Group(by=dict(zip(by, key, strict=True)), **dict(sums[key].figures()))
+        for key in order[:_GROUPS]
+    ]
+    return Report.model_validate(
+        {
+            "since": rfc3339(since),
+            "until": rfc3339(until),
+            "total": Sums.of_all(sums.values()).figures(),
+            "groups": groups,
+            "more_groups": len(order[_GROUPS:]),
+            "top_causes": commonest.top,
+            "repeat_causes": commonest.repeated,
+            "unknown_errors": commonest.unknown,
+            "root_causes": root_causes,
+            "exception_rates": rates,
+        }
+    )

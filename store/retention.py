@@ -1,0 +1,98 @@
+"""Removing what has outlived its use, a small batch at a time. An open case is never removed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from store.database import Database
+from store.statements import Bulk
+from store.tables import (
+    bodies,
+    bulk_actions,
+    cases,
+    deliveries,
+    history,
+    items,
+    outbox,
+    seen_events,
+    successes,
+)
+
+TABLES = [each.name for each in (cases, seen_events, items, successes, deliveries, bulk_actions)]
+
+_CASES = 200
+_KEYS = 2000
+
+
+def _of_a_case(table: sa.Table) -> Bulk:
+    its_own = (table.c.opened_at == sa.bindparam("stored_at")) & (
+        table.c.case_id == sa.bindparam("stored_id")
+    )
+    return Bulk(["stored_at", "stored_id"], lambda _: table.delete().where(its_own))
+
+
+_DELETE_PARTS = [_of_a_case(history), _of_a_case(bodies)]
+
+
+def sweep(database: Database, *, keep_closed: int, dedup_window: int) -> Iterator[tuple[str, int]]:
+    """One pass over the store. After each transaction, yields a table and the rows it lost."""
+    with database.reading() as connection:
+        now = database.now(connection)
+    ended_before, seen_before = now - keep_closed, now - dedup_window
+
+    while removed := _closed_cases(database, ended_before):
+        yield cases.name, removed
+    yield from _by_key(database, seen_events.c.key, seen_events.c.seen_at < seen_before)
+    # With no case, an item is kept only so that a late failure can be seen to be stale.
+    has_no_case = ~sa.exists().where(cases.c.id == items.c.case_id)
+    long_ago = sa.func.coalesce(items.c.succeeded_at, 0) < seen_before
+    yield from _by_key(database, items.c.key, has_no_case & long_ago)
+    yield from _by_key(database, successes.c.minute, successes.c.minute < ended_before)
+    for table in (deliveries, bulk_actions):
+        yield from _by_key(database, table.c.id, table.c.finished_at < ended_before)
+
+
+def _closed_cases(database: Database, before: int) -> int:
+    expired = (
+        cases.c.ended_at < before,
+        sa.func.coalesce(cases.c.review_at, 0) < before,
+        cases.c.id.not_in(sa.select(outbox.c.case_id)),
+    )
+    query = sa.select(cases.c.id, cases.c.item_key).where(*expired).order_by(cases.c.ended_at)
+    with database.reading() as connection:
+        found = connection.execute(query.limit(_CASES)).all()
+    if not found:
+        return 0
+    with database.writing() as connection:
+        database.lock_items(connection, {key for _, key in found})
+        # Asked again under the locks, since one may just have been reopened.
+        deleting = cases.delete().where(cases.c.id.in_([id_ for id_, _ in found]), *expired[:2])
+        gone = connection.execute(deleting.returning(cases.c.opened_at, cases.c.id)).all()
+        for statement in _DELETE_PARTS:
+            statement.run(database, connection, [tuple(each) for each in gone])
+    return len(gone)
+
+
+def _by_key(
+    database: Database, key: sa.Column[Any], expired: sa.ColumnElement[bool]
+) -> Iterator[tuple[str, int]]:
+    """Walks the primary key, since an index on age would cost every event a write."""
+    table, after = key.table, None
+    while True:
+        onward = sa.true() if after is None else key > after
+        with database.reading() as connection:
+            last = connection.scalar(
+                sa.select(key).where(onward).order_by(key).offset(_KEYS).limit(1)
+            )
+            stretch = sa.select(key).where(onward, sa.true() if last is None else key <= last)
+            found = connection.scalar(stretch.where(expired).limit(1)) is not None
+        removed = 0
+        if found:
+            # Never waits for a row, so it cannot deadlock with intake.
+            free = stretch.where(expired).with_for_update(skip_locked=True).correlate(None)
+            with database.writing() as connection:
+                removed = connection.execute(table.delete().where(key.in_(free))).rowcount
+        yield table.name, removed
+        if (after := last) is None:
+            return

@@ -1,0 +1,35 @@
+"""Statements run once for each of many rows.
+
+SQLAlchemy's work on each row's parameters costs more than the database's work on the row. So these
+are written with SQLAlchemy, compiled once, and given their rows as plain tuples.
+"""
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+import sqlalchemy as sa
+
+from store.database import Database
+
+Values = tuple[Any, ...]
+
+
+class Bulk:
+    def __init__(self, names: Sequence[str], build: Callable[[Database], sa.UpdateBase]) -> None:
+        """Each row has a value for each of `names`: the statement's columns and parameters."""
+        self._names, self._build = list(names), build
+        self._compiled: dict[str, tuple[str, Callable[[Values], Values]]] = {}
+
+    def run(self, database: Database, connection: sa.Connection, rows: Sequence[Values]) -> None:
+        if not rows:
+            return
+        dialect = connection.dialect
+        if dialect.name not in self._compiled:
+            compiled = dialect.statement_compiler(
+                dialect, self._build(database), column_keys=self._names, for_executemany=True
+            )
+            order = [self._names.index(name) for name in compiled.positiontup or ()]
+            self._compiled[dialect.name] = compiled.string, itemgetter(*order)
+        sql, in_order = self._compiled[dialect.name]
+        connection.exec_driver_sql(sql, list(map(in_order, rows)))
