@@ -45,7 +45,7 @@ def _route_new_case(change: Change, previous: Case | None, failure: Reported) ->
     # Either no one said what became of the earlier action, or this is about work that went on to
     # be done.
     if previous.held or (belated and not dropped):
-        change.doubt(occurred_at)
+        change.doubt(max(occurred_at, previous.doubted_at or 0))
         case.released_at = previous.released_at if change.unsafe else None
     if belated and dropped:
         # Work that was rejected, cancelled or undone must not come back as a retry.

@@ -59,7 +59,7 @@ def _compensated(change: Change, outcome: Reported) -> None:
         return
     case, reference = change.case, outcome.report.event.reference
     case.reference = reference and label(reference)
-    if case.asked not in (None, Request.COMPENSATE):
+    if outcome.report.attempt and case.asked not in (None, Request.COMPENSATE):
         case.released_at = None  # this is that attempt's own answer
     change.end(State.COMPENSATED)
     change.note("ended", "The workflow confirmed that the effects were undone.")
@@ -68,7 +68,7 @@ def _compensated(change: Change, outcome: Reported) -> None:
 def _undoes_the_last_attempt(change: Change, outcome: Reported) -> bool:
     """Word of an undoing says nothing about work that was sent or done after it."""
     case, report = change.case, outcome.report
-    if (report.attempt or case.attempt) < case.attempt:
+    if outcome.echo not in (None, case.id) or (report.attempt or case.attempt) < case.attempt:
         return False
     since = max(case.released_at or 0, case.doubted_at or 0)
     answers = case.asked is Request.COMPENSATE and outcome.echo == case.id

@@ -24,6 +24,7 @@ ENDINGS = [
     ({"reason": "Check the total"}, False),
     *[({"outcome": "succeeded"}, True)] * 2,
 ]
+APART = 3 * SECOND  # more than senders' clocks are allowed to differ
 WAITS = [SECOND, 20 * SECOND, MINUTE, MINUTE, 5 * MINUTE, 61 * MINUTE, 61 * MINUTE, 25 * HOUR]
 RECOVERIES = ["retry"] * 4 + ["confirm_not_applied", "compensate", "reopen", "cancel"] * 2
 OWNERS = {
@@ -91,7 +92,9 @@ class Simulation:
         else:
             said, world.postings = {"outcome": "compensated"}, 0
         self._say(f"does {request} {packet['attempt']}: {said}, postings {world.postings}")
-        reply = said, world.now, echo(packet) if self.echoes else {}, request in WORK
+        # With no echo, nothing could tell a look-up's failure from a new one of the step.
+        echoes = self.echoes or (request not in WORK and "error" in said)
+        reply = said, world.now, echo(packet) if echoes else {}, request in WORK
         if random.random() < self.punctuality:
             self._deliver(reply)
         elif random.random() < 0.8:
@@ -100,6 +103,7 @@ class Simulation:
     def run_unasked(self):
         """The router cannot answer for a run that it did not send, until it hears of it."""
         world = self.world
+        world.wait(APART)
         if not (world.postings or world.work_in_flight or self.in_transit):
             self._deliver((self._run(), world.now, {}, True))
 
@@ -113,7 +117,7 @@ class Simulation:
 
     def act(self):
         world, random = self.world, self.random
-        world.wait(3 * SECOND)
+        world.wait(APART)
         action = random.choice([*Action, *RECOVERIES, *self._likely()])
         given = given_for(action, random)
         claims_done = action == "confirm_applied" or given.get("resolution") == "completed"

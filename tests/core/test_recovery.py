@@ -99,7 +99,7 @@ def test_a_look_up_cannot_clear_an_attempt_that_may_be_in_a_backlog(in_a_new_cas
 
 
 def test_an_unknown_error_that_arrives_during_a_look_up_is_not_retried():
-    world = after(RECONCILE, failure(idempotent=True))
+    world = after(RECONCILE.replace("attempts: 2", "attempts: 5"), failure(idempotent=True))
     world.wait(2 * MINUTE + HOUR)
     world.answer(failure("odd"))
     world.answer(not_applied())
@@ -184,10 +184,12 @@ def test_a_compensation_does_not_answer_for_an_attempt_that_may_be_in_a_backlog(
     assert stands(world) == ("needs_review", True)
 
 
-def test_a_worker_that_undoes_its_own_attempt_has_answered_it():
+@pytest.mark.parametrize("echoes", [True, False])
+def test_an_undoing_that_was_not_asked_for_answers_only_the_attempt_that_it_names(echoes):
     world = after("", failure())
-    world.send(compensated(), echo(world.next_packet()))
-    assert stands(world) == ("compensated", False)
+    packet = world.next_packet()
+    world.send(compensated(), echo(packet) if echoes else {})
+    assert stands(world) == ("compensated", not echoes)
 
 
 @pytest.mark.parametrize("echoes", [True, False])
@@ -199,6 +201,15 @@ def test_word_of_an_earlier_undoing_does_not_end_a_later_attempt(echoes):
     world.act("retry")
     world.send(compensated(occurred_at=NOW), headers)
     assert world.case.state == "awaiting_outcome"
+
+
+def test_word_of_an_undoing_in_an_earlier_case_does_not_end_the_next():
+    world = half_done()
+    headers = echo(world.packets[-1])
+    world.answer(compensated())
+    world.send(failure(TIMED_OUT))
+    world.send(compensated(), headers)
+    assert stands(world) == ("needs_review", True)
 
 
 def test_a_fallback_is_offered_only_for_the_step_that_declares_one():
@@ -283,6 +294,15 @@ def test_a_late_copy_of_a_rejected_failure_goes_to_a_person(members, pause):
     world.wait(pause)
     world.send(failure(occurred_at=NOW, **members))
     assert (len(world.cases), world.case.state) == (2, "needs_review")
+
+
+def test_an_inherited_hold_is_not_lifted_by_a_look_up_older_than_its_cause():
+    world = after("", failure())
+    world.send(failure(TIMED_OUT), echo(world.next_packet()))
+    world.act("cancel", note="why")
+    world.send(failure(occurred_at=NOW))
+    world.send(event(outcome="not_applied", occurred_at=NOW + 1))
+    assert (len(world.cases), world.case.held) == (2, True)
 
 
 def test_a_late_copy_of_a_failure_does_not_undo_a_quick_confirmation():
