@@ -2,10 +2,10 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench test-install test-interop pins clean
+.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench bench-register test-install test-interop pins clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-13s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
 
 $(READY): pyproject.toml deploy/constraints.txt
 	@sh deploy/bootstrap.sh $(VENV)
@@ -47,6 +47,9 @@ bench-size: $(READY) ## Measure how the time to classify an error grows with its
 
 bench: $(READY) ## Measure throughput on a local Kafka
 	$(BIN)/python -m benchmarks.throughput $(ARGS)
+
+bench-register: $(READY) ## Measure queues and reports on 1,000,000 cases; needs 6 GB of disk
+	$(BIN)/python -m benchmarks.register $(ARGS)
 
 test-install: $(READY) ## Install from a wheel and from the last commit, and run each elsewhere
 	$(BIN)/pytest tests/install $(ARGS)

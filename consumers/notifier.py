@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import structlog
 
 from consumers import logs
-from consumers.channels.delivery import DeliveryError, deliver, problems
+from consumers.channels.delivery import DeliveryError, deliver
 from consumers.context import Context
 from consumers.health import Part
 from consumers.metrics import DELIVERY_RESULTS
-from router.policy.policy import Policy
 from schemas.notification import Notification
 from store import deliveries, messages
 from store.database import StoreUnavailableError
@@ -21,16 +20,6 @@ log = structlog.get_logger()
 
 _POLL_EVERY = 0.5
 _CHANNELS_AT_ONCE = 16
-
-
-def unusable(policy: Policy) -> list[str]:
-    """What is wrong with the policy's channels, here. It sends nothing."""
-    return [
-        f"owners.{name}.notify, channel {number}: {problem}"
-        for name, owner in policy.written.owners.items()
-        for number, channel in enumerate(owner.notify, 1)
-        for problem in problems(channel, os.environ)
-    ]
 
 
 class Notifier:

@@ -1,11 +1,13 @@
 """The reload loop: puts a changed policy in force, unless it has mistakes."""
 
 import asyncio
+import os
 from pathlib import Path
 
 import structlog
 
-from consumers import logs, notifier, policy_file
+from consumers import logs, policy_file
+from consumers.channels import delivery
 from consumers.context import Context, set_within
 from consumers.topology import Topology, TopologyError
 from router.policy.document import PolicyError
@@ -52,7 +54,7 @@ class Reloader:
             if changed and not content.strip():
                 raise PolicyError(f"{name}: the file is empty; for the built-in policy, write {{}}")
             topology = Topology(context.settings, policy)
-            if changed and (unusable := await asyncio.to_thread(notifier.unusable, policy)):
+            if unusable := await asyncio.to_thread(delivery.unusable, policy, os.environ):
                 raise PolicyError("\n".join(unusable))
         except (PolicyError, TopologyError) as error:
             self._refuse(mistakes=str(error).splitlines())

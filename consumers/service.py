@@ -1,19 +1,22 @@
 """The service: starts the loops, restarts them through outages, and stops them in order."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from socket import socket
 
 import structlog
 
-from consumers import listening, monitoring, notifier
+from consumers import listening, monitoring
 from consumers.bulk_actions import BulkActions
+from consumers.channels import delivery
 from consumers.context import Context, set_within
 from consumers.health import Health, Part
 from consumers.intake import Intake
 from consumers.kafka.calls import BrokerError
 from consumers.metrics import Metrics
+from consumers.notifier import Notifier
 from consumers.publisher import Publisher
 from consumers.reloader import Reloader
 from consumers.retention import Retention
@@ -59,7 +62,7 @@ class Service:
         settings, policy, health, metrics = self._settings, self._policy, self.health, self.metrics
         try:
             topology = Topology(settings, policy)
-            if unusable := notifier.unusable(policy):
+            if unusable := delivery.unusable(policy, os.environ):
                 raise CannotRunError("\n".join(["the policy cannot be used", *unusable]))
             self._database = database = open_database(settings.store)
             with (
@@ -117,7 +120,7 @@ class Service:
         loops = [
             *feeding,
             publishing,
-            start(Part.NOTIFIER, notifier.Notifier(context).run),
+            start(Part.NOTIFIER, Notifier(context).run),
             start(Part.RETENTION, Retention(context).run),
             asyncio.create_task(Reloader(context, self._reload).run()),
         ]

@@ -24,7 +24,8 @@ def _listed(given: Any) -> Any:
     return given if isinstance(given, list) else [given]
 
 
-_ONE_OR_MORE = (BeforeValidator(_listed), Field(max_length=_MAX_VALUES))
+# An empty list is refused: as no condition at all, it would select far more than was meant.
+_ONE_OR_MORE = (BeforeValidator(_listed), Field(min_length=1, max_length=_MAX_VALUES))
 
 
 class _Body(BaseModel):

@@ -63,19 +63,25 @@ def _an_action(given: Any) -> Any:
     return given
 
 
+def _for_each_class(given: Any) -> Any:
+    if isinstance(given, str) and not 0 < len(given) <= MAX_LABEL:
+        raise ValueError(f"must be an owner's name, of 1 to {MAX_LABEL} characters")
+    return dict.fromkeys(Class, given) if isinstance(given, str) else given
+
+
+NO_FALLBACK = Fallback.model_construct(action="")
+
+
+def _a_fallback(given: Any) -> Any:
+    return NO_FALLBACK if given is False else {"action": given} if isinstance(given, str) else given
+
+
 _Fallback = Annotated[
-    Fallback,
-    BeforeValidator(
-        lambda given: {"action": given} if isinstance(given, str) else given,
-        json_schema_input_type=Fallback | Name,
-    ),
+    Fallback, BeforeValidator(_a_fallback, json_schema_input_type=Fallback | Name | Literal[False])
 ]
 _OwnerByClass = Annotated[
     dict[Class, Name],
-    BeforeValidator(
-        lambda given: dict.fromkeys(Class, given) if isinstance(given, str) else given,
-        json_schema_input_type=dict[Class, Name] | Name,
-    ),
+    BeforeValidator(_for_each_class, json_schema_input_type=dict[Class, Name] | Name),
 ]
 
 
@@ -93,7 +99,7 @@ class Step(Section):
     compensate: Annotated[Name | Literal[False], BeforeValidator(_an_action)] | None = Field(
         default=None, description="The action that undoes the step; false if it needs none."
     )
-    fallback: _Fallback | None = None
+    fallback: _Fallback | None = Field(default=None, description="False: not the inherited one.")
 
 
 class Workflow(Step):

@@ -18,6 +18,7 @@ Upsert = sqlite.Insert | postgresql.Insert
 
 # Beside the five that are kept open: enough for every loop and every API thread at once.
 _MORE_CONNECTIONS = 20
+_BUSY_SECONDS = 10  # of this thread's own processor time, which a frozen router does not use
 
 
 class StoreSetupError(Exception):
@@ -26,6 +27,10 @@ class StoreSetupError(Exception):
 
 class StoreUnavailableError(Exception):
     """The store cannot be used just now, whatever the data. The message holds none of the data."""
+
+
+class TooMuchWorkError(Exception):
+    """The store gave up on a transaction while the router was busy with its data."""
 
 
 class Database(ABC):
@@ -37,8 +42,15 @@ class Database(ABC):
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        with _unavailability(), self._writer.begin() as connection:
-            yield connection
+        began = time.thread_time()
+        try:
+            with _unavailability(), self._writer.begin() as connection:
+                yield connection
+        except StoreUnavailableError:
+            # PostgreSQL ends a transaction that is left idle. Trying again would never get past it.
+            if time.thread_time() - began > _BUSY_SECONDS:
+                raise TooMuchWorkError from None
+            raise
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:

@@ -42,14 +42,7 @@ def not_theirs(case: Case) -> RefusedError:
     return RefusedError(Ground.NO_AUTHORITY, said)
 
 
-def read(
-    database: Database,
-    case_id: str,
-    actor: Actor,
-    *,
-    before: int | None = None,
-    limit: int = PAGE_ENTRIES,
-) -> File:
+def read(database: Database, case_id: str, actor: Actor, *, before: int | None = None) -> File:
     """An owner may still read a case that they have passed on."""
     with database.reading() as connection:
         case = find(database, connection, case_id)
@@ -57,7 +50,7 @@ def read(
             theirs = history.c.owner.in_(sorted(actor.owners))
             if not connection.scalar(sa.select(sa.exists().where(of_case(case), theirs))):
                 raise not_theirs(case)
-        return File(case, entries(connection, case, before=before, limit=limit))
+        return File(case, entries(connection, case, before=before))
 
 
 def whole(database: Database, wanted: Filter, actor: Actor) -> Iterator[File]:
@@ -78,13 +71,11 @@ def _files(database: Database, pages: Iterator[list[Case]]) -> Iterator[File]:
         yield File(case, [Entry(*row) for row in found])
 
 
-def entries(
-    connection: sa.Connection, case: Case, *, before: int | None = None, limit: int = PAGE_ENTRIES
-) -> list[Entry]:
+def entries(connection: sa.Connection, case: Case, *, before: int | None = None) -> list[Entry]:
     """The last entries before that revision, oldest first. Fewer where they are large."""
     last = case.revision if before is None else min(before - 1, case.revision)
     first, room = last + 1, _PAGE_BYTES
-    wanted = history.c.revision.between(last - limit + 1, last)
+    wanted = history.c.revision.between(last - PAGE_ENTRIES + 1, last)
     sizes = sa.select(history.c.revision, _SIZE).where(of_case(case), wanted)
     for revision, size in connection.execute(sizes.order_by(history.c.revision.desc())).all():
         first, room = revision, room - size

@@ -141,13 +141,13 @@ def read(database: Database, connection: sa.Connection, case_ids: Iterable[str])
 def _load(
     database: Database, connection: sa.Connection, keys: Collection[bytes]
 ) -> dict[bytes, Item]:
-    query = sa.select(items.c.key, items.c.succeeded_at, *_CASE_COLUMNS).select_from(
-        items.outerjoin(cases, cases.c.id == items.c.case_id).outerjoin(bodies, OWN_BODY)
-    )
+    latest = (cases.c.id == items.c.case_id) & cases.c.erased_at.is_(None)
+    query = sa.select(items.c.key, items.c.succeeded_at, items.c.case_id, *_CASE_COLUMNS)
+    query = query.select_from(items.outerjoin(cases, latest).outerjoin(bodies, OWN_BODY))
     return {
-        key: Item(key, rows.to_case(case) if case[0] else None, succeeded_at)
+        key: Item(key, rows.to_case(case), at) if case[0] else Item(key, None, at, gone=case_id)
         for wanted in database.among(items.c.key, keys)
-        for key, succeeded_at, *case in connection.execute(query.where(wanted)).all()
+        for key, at, case_id, *case in connection.execute(query.where(wanted)).all()
     }
 
 
@@ -182,4 +182,4 @@ def _save(
 
 
 def _pointer(item: Item | None) -> tuple[str | None, int | None]:
-    return (item.case.id if item.case else None, item.succeeded_at) if item else (None, None)
+    return (item.case.id if item.case else item.gone, item.succeeded_at) if item else (None, None)

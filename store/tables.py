@@ -86,6 +86,8 @@ cases = Table(
     Index("cases_by_age", "opened_at", "id"),
     _partial_index("cases_by_item", "item_id", where="item_id IS NOT NULL"),
     _partial_index("cases_by_end", "ended_at", where="ended_at IS NOT NULL"),
+    _partial_index("cases_to_review", "opened_at", "id", where="review_at IS NOT NULL"),
+    _partial_index("root_causes", "opened_at", "root_cause", where="root_cause IS NOT NULL"),
     _partial_index("open_cases_by_due_time", "due_at", "state", where="due_at IS NOT NULL"),
     # Every queue is a walk along this one index, in order, that seldom has to look at a row.
     _partial_index(

@@ -73,10 +73,10 @@ def get_event(
     caller: Caller,
 ) -> Response:
     """The event behind an entry: the bytes that were sent, unless the policy hides a part."""
-    case, entries = histories.read(service.database, case_id, caller, before=revision + 1, limit=1)
-    if not entries or entries[0].revision != revision or entries[0].event is None:
+    case, entries = histories.read(service.database, case_id, caller, before=revision + 1)
+    if not entries or entries[-1].revision != revision or entries[-1].event is None:
         raise RefusedError(Ground.NOT_FOUND, f"No event is kept for revision {revision}.")
-    if (shown := views.event(case, entries[0], service.policy)) is None:
+    if (shown := views.event(case, entries, service.policy)) is None:
         said = "The event is withheld: it cannot be read, so what the policy hides cannot be found."
         raise HTTPException(HTTPStatus.FORBIDDEN, said)
     try:

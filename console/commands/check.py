@@ -1,11 +1,13 @@
 """`check`: a policy file's mistakes, and what in it is probably not meant."""
 
+import os
 from typing import Any
 
 import click
 
 from console import options
 from consumers import policy_file
+from consumers.channels import delivery
 from consumers.topology import Topology, TopologyError
 from router.policy.document import PolicyError
 from router.policy.load import check_policy
@@ -22,6 +24,8 @@ def check(file: str | None, strict: bool, **given: Any) -> None:
     try:
         policy, warnings = check_policy(policy_file.read(name), name)
         Topology(settings, policy)
+        if unusable := delivery.unusable(policy, os.environ, to_run=False):
+            raise PolicyError("\n".join(f"{name}: {each}" for each in unusable))
     except PolicyError as error:
         click.echo(error)
         raise SystemExit(1) from None

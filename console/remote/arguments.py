@@ -113,7 +113,7 @@ def _payload(file: BinaryIO) -> Any:
         if len(values) != 1 or values[0] is None:
             raise ValueError("it must hold one JSON value, and not null")
     except ValueError as problem:
-        raise click.BadParameter(f"{file.name}: {problem}", param_hint="--payload") from None
+        raise click.BadParameter(str(problem), param_hint="--payload") from None
     return values[0]
 
 

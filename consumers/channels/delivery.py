@@ -7,10 +7,11 @@ from threading import Lock, Thread
 from typing import Protocol
 
 from consumers.channels.failures import DeliveryError, no_answer
+from router.policy.policy import Policy
 from schemas.notification import Notification
 from schemas.owners import Channel
 
-__all__ = ["DeliveryError", "deliver", "problems"]
+__all__ = ["DeliveryError", "deliver", "problems", "unusable"]
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 # Apprise imports its plugins when first used, and no thread may see them half loaded.
@@ -65,6 +66,17 @@ def problems(channel: Channel, environment: Mapping[str, str]) -> list[str]:
     except Exception as error:
         return [str(_safe(error))]
     return []
+
+
+def unusable(policy: Policy, environment: Mapping[str, str], *, to_run: bool = True) -> list[str]:
+    """Every channel's problems. Unless `to_run`, one whose variables are not set is passed over."""
+    return [
+        f"owners.{name}.notify, channel {number}: {problem}"
+        for name, owner in policy.written.owners.items()
+        for number, channel in enumerate(owner.notify, 1)
+        if to_run or not _unset(channel, environment)
+        for problem in problems(channel, environment)
+    ]
 
 
 def _unset(channel: Channel, environment: Mapping[str, str]) -> list[str]:

@@ -140,6 +140,7 @@ class Item(NamedTuple):
     key: bytes
     case: Case | None = None  # its latest
     succeeded_at: int | None = None
+    gone: str | None = None  # in place of `case`: the id of one that was erased, or has expired
 
 
 class Entry(NamedTuple):

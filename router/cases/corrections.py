@@ -14,6 +14,8 @@ from schemas.limits import MAX_DEPTH, MAX_EVENT_BYTES
 from schemas.orders import Order
 from schemas.vocabulary import Request
 
+_QUOTING = ("error", "evidence")  # no worker acts on these
+
 
 def correct(change: Change, order: Order, request: Request) -> Members:
     """Puts the order's correction, if any, on the case. Returns what the history keeps of it."""
@@ -32,6 +34,14 @@ def correct(change: Change, order: Order, request: Request) -> Members:
     return kept
 
 
+def binary(order: Order) -> bytes:
+    """What an order with `payload_encoding` gives. Raises ValueError."""
+    if order.changes or (value := unbase64(order.payload)) is None:
+        raise ValueError("with `payload_encoding`, `payload` must be base64, and given whole")
+    restore(value.decode("latin-1"), None, None)
+    return value
+
+
 def _replace_payload(change: Change, order: Order, details: Members) -> Members:
     case = change.case
     stored = exact_json.loads(case.payload) if case.payload else None
@@ -46,18 +56,27 @@ def _replace_payload(change: Change, order: Order, details: Members) -> Members:
         raise RefusedError(Ground.INVALID, f"A payload's limit is {MAX_EVENT_BYTES:,} bytes.")
 
     encoding = {"payload_encoding": order.payload_encoding} if order.payload_encoding else {}
+    before = {"payload": stored} | ({"payload_encoding": was_encoded} if was_encoded else {})
+    _hide_quotes_of(before, change, details)
     case.payload, case.details = payload, exact_json.dumps_portable(details | encoding)
     case.payload_revision += 1
-    before = {"payload": stored} | ({"payload_encoding": was_encoded} if was_encoded else {})
     after = {"payload": corrected, **encoding}
     return {"payload_revision": case.payload_revision, "before": before, "after": after}
+
+
+def _hide_quotes_of(before: Members, change: Change, details: Members) -> None:
+    """Now, since once that payload has gone nothing would show them to be its hidden values."""
+    screen, verdict = change.policy.redaction.screen(details | before), change.case.verdict
+    if screen.members(before) != before:
+        details |= screen.members({name: details[name] for name in _QUOTING if name in details})
+        reason, advice = screen.text(verdict.reason), screen.text(verdict.recommendation)
+        change.case.verdict = verdict._replace(reason=reason, recommendation=advice)
 
 
 def _corrected(change: Change, order: Order, members: Members) -> Any:
     stored, was_encoded = members["payload"], "payload_encoding" in members
     if order.payload_encoding:
-        if order.changes or unbase64(order.payload) is None:
-            raise ValueError("with `payload_encoding`, `payload` must be base64, and given whole")
+        binary(order)
         return order.payload
     if was_encoded and (order.payload is None or isinstance(order.payload, str)):
         raise ValueError(

@@ -30,23 +30,22 @@ def on_failure(item: Item, failure: Reported, policy: Policy, now: int) -> Decis
         result = _another_failure(change, failure)
     else:
         change = _open_case(item, failure, policy, now)
-        _route_new_case(change, case, failure)
+        _route_new_case(change, item, failure)
         result = Result.ROUTED
     return change.decision(item, result)
 
 
-def _route_new_case(change: Change, previous: Case | None, failure: Reported) -> None:
-    if previous is None:
-        change.route()
-        return
-    case, occurred_at = change.case, failure.report.occurred_at
-    belated = failure.echo is not None or _precedes_the_end(previous, occurred_at)
-    dropped = previous.state not in (*_SUCCEEDED, State.UNCONFIRMED)
-    # Either no one said what became of the earlier action, or this is about work that went on to
-    # be done.
-    if previous.held or (belated and not dropped):
-        change.doubt(max(occurred_at, previous.doubted_at or 0))
-        case.released_at = previous.released_at if change.unsafe else None
+def _route_new_case(change: Change, item: Item, failure: Reported) -> None:
+    case, previous, occurred_at = change.case, item.case, failure.report.occurred_at
+    belated = dropped = item.gone in failure.report.case_ids
+    if previous:
+        belated = failure.echo is not None or _precedes_the_end(previous, occurred_at)
+        dropped = previous.state not in (*_SUCCEEDED, State.UNCONFIRMED)
+        # Either no one said what became of the earlier action, or this is about work that went
+        # on to be done.
+        if previous.held or (belated and not dropped):
+            change.doubt(max(occurred_at, previous.doubted_at or 0))
+            case.released_at = previous.released_at if change.unsafe else None
     if belated and dropped:
         # Work that was rejected, cancelled or undone must not come back as a retry.
         change.assign(Stop.ENDED_BEFORE if case.route is Route.RETRY else None)
@@ -117,7 +116,7 @@ def _new_case(
 ) -> Case:
     previous_id = item.case.id if item.case else None
     return Case(
-        id=identity.case_id(item.key, event_key, previous_id),
+        id=identity.case_id(item.key, event_key, previous_id or item.gone),
         item_key=item.key,
         previous_id=previous_id,
         opened_at=now,

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from router.cases import originals
+from router.cases import corrections, originals
 from router.cases.change import Change
 from router.cases.inputs import Acted
 from router.cases.refusal import Ground, RefusedError
 from router.formats import exact_json
 from router.formats.decode import ANY_SOURCE, Report, Unreadable, decode
-from router.formats.drafts import unbase64
 from router.redaction.restoring import restore
 from schemas.orders import Order
 
@@ -33,10 +32,8 @@ def _corrected(order: Order) -> bytes:
     try:
         if order.changes:
             raise ValueError("give the whole record as `payload`, not `changes`")
-        if not order.payload_encoding:
-            return exact_json.dumps(restore(order.payload, None, None))
-        if (value := unbase64(order.payload)) is None:
-            raise ValueError("`payload` is not base64")
+        if order.payload_encoding:
+            return corrections.binary(order)
+        return exact_json.dumps(restore(order.payload, None, None))
     except ValueError as problem:
         raise RefusedError(Ground.INVALID, f"The correction cannot be used: {problem}.") from None
-    return value

@@ -37,13 +37,13 @@ def history(case: Case, entries: Sequence[Entry], policy: Policy) -> list[Member
     return [_entry(entry, screen) for entry in entries]
 
 
-def event(case: Case, entry: Entry, policy: Policy) -> bytes | None:
-    """The entry's event as it was sent, less what is hidden. None if that cannot be told."""
-    return _screen(case, [entry], policy).event(entry.event or b"")
+def event(case: Case, entries: Sequence[Entry], policy: Policy) -> bytes | None:
+    """The last entry's event as it was sent, less what is hidden. None if that cannot be told."""
+    return _screen(case, entries, policy).event(entries[-1].event or b"")
 
 
 def _screen(case: Case, entries: Sequence[Entry], policy: Policy) -> Screen:
-    """A summary may quote a hidden field of a payload that has since been replaced."""
+    """A summary or an event may quote a hidden field of a payload that has since been replaced."""
     now = exact_json.loads(packets.packet(case, policy, None))
     return policy.redaction.screen(now, *(each for entry in entries for each in _sources(entry)))
 

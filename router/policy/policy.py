@@ -66,7 +66,7 @@ class StepSettings:
             owners={**self.owners, **step.owner},
             reconcile=self.reconcile if step.reconcile is None else step.reconcile,
             compensate=self.compensate if step.compensate is None else step.compensate,
-            fallback=step.fallback or self.fallback,
+            fallback=None if step.fallback is file.NO_FALLBACK else step.fallback or self.fallback,
         )
 
 

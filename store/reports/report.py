@@ -47,15 +47,16 @@ def make(
             return question(connection, *arguments)
 
     with ThreadPoolExecutor(1, "report") as beside:
-        arrivals = beside.submit(ask, figures.arrivals, scope, by)
-        parts = [ask(figures.still_open, scope, by), ask(figures.breaches, unowned, by, owners)]
+        breaches = beside.submit(ask, figures.breaches, unowned, by, owners)
+        still_open = beside.submit(ask, figures.still_open, scope, by)
+        arrivals = ask(figures.arrivals, scope, by)
         commonest = ask(lambda connection: causes.commonest(database, connection, scope, policy))
         root_causes, rates = ask(causes.recorded, scope), []
         # A success has no class or owner, so any other filter would make the rate a false one.
         given = wanted.model_dump(include=set(Filter.model_fields), exclude_defaults=True)
         if actor.sees_all and given.keys() <= {"workflow"}:
             rates = ask(causes.exception_rates, scope, [label(each) for each in wanted.workflow])
-        parts.append(arrivals.result())
+        parts = [arrivals, breaches.result(), still_open.result()]
 
     sums = {
         key: Sums.of_all(part[key] for part in parts if key in part)

@@ -3,8 +3,10 @@
 import asyncio
 import threading
 from concurrent.futures import Future
+from contextlib import closing
 
 import pytest
+from structlog.testing import capture_logs
 
 from console.api.server import serve_http
 from consumers import listening
@@ -58,9 +60,8 @@ class Desk:
 
 @pytest.fixture
 def desk(store):
-    made = Desk(store)
-    yield made
-    made.close()
+    with capture_logs(), closing(Desk(store)) as made:
+        yield made
 
 
 @pytest.fixture

@@ -66,6 +66,7 @@ def test_a_correction_leaves_the_digits_of_other_numbers_alone():
         *[({}, {"changes": {path: 1}}) for path in ("lnes.0.sku", "lines.1", "total.a", "a..b")],
         ({}, {"payload": "not base64!", "payload_encoding": "base64"}),
         ({}, {"payload": "x" * 20_000_000}),
+        ({}, base64(b'{"iban": "[redacted]"}')),
         (base64(b"\xff"), {"changes": {"total": 1}}),
         (base64(b"\xff"), {"payload": "/g=="}),
     ],

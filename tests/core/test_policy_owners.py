@@ -62,6 +62,7 @@ def test_dependency_budgets_are_refused_rather_than_ignored():
         ("defaults:\n  fallback:\n    action: a\n    automatc: true", 4, "mean `automatic`?"),
         ("defaults:\n  reconcile: first", 2, "must be true or false"),
         ("defaults:\n  owner:\n    busines: a", 3, "did you mean `business`?"),
+        ("defaults:\n  owner: ''", 2, "defaults.owner: must be an owner's name"),
         ("defaults:\n  owner: admin", 2, "`admin` is a token's role"),
         ("defaults:\n  owner: {business: ''}", 2, "must not be empty"),
         ("defaults:\n  decisions: {topic: a}\nsources:\n- topic: a", 4, "both an input"),

@@ -222,6 +222,13 @@ def test_a_fallback_is_offered_only_for_the_step_that_declares_one():
         world.act("fallback")
 
 
+def test_a_step_can_do_without_the_fallback_that_it_would_inherit():
+    world = World("workflows: {invoices: {fallback: by-mail, steps: {post: {fallback: false}}}}")
+    world.send(failure(UNAUTHORIZED))
+    world.send(failure(UNAUTHORIZED, step="other"))
+    assert ["fallback" in packet["actions"] for packet in world.packets] == [False, True]
+
+
 def test_an_automatic_fallback_follows_a_spent_budget_and_the_record_shows_it():
     world = after(f"defaults: {{{AUTOMATIC}}}", failure(attempt=5))
     assert (said(world), world.packets[0]["fallback"]) == (["fallback"], "by-mail")

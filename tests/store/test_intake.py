@@ -1,5 +1,6 @@
 import json
 import random
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +8,7 @@ import pytest
 
 from schemas.durations import DAY, HOUR, MINUTE
 from store import census, positions, register, tables, timers
+from store.database import StoreUnavailableError, TooMuchWorkError
 from store.positions import Partition
 from tests.support.events import TIMED_OUT, UNAUTHORIZED, as_bytes, echo, event, failure, success
 from tests.support.world import World
@@ -132,3 +134,20 @@ def test_writers_racing_on_the_same_events_and_items_agree(store):
     assert results == {"routed": 50, "joined": 250, "duplicate": 1200}
     assert len({json.loads(record.value)["item_id"] for record in store.publish()}) == 50
     assert len(store.rows(tables.history)) == 300
+
+
+@pytest.mark.parametrize("store_url", ["postgresql"], indirect=True)
+@pytest.mark.parametrize(("busy", "blamed"), [(0, TooMuchWorkError), (10, StoreUnavailableError)])
+def test_a_transaction_that_the_store_gave_up_on_is_blamed_on_data_that_kept_us_busy(
+    store, monkeypatch, busy, blamed
+):
+    def outlast_the_timeout():
+        with store.database.writing() as connection:
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 1")
+            while True:
+                time.sleep(0.02)
+                connection.exec_driver_sql("SELECT 1")
+
+    monkeypatch.setattr("store.database._BUSY_SECONDS", busy)
+    with pytest.raises(blamed):
+        outlast_the_timeout()

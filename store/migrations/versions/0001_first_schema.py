@@ -137,6 +137,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("item_id IS NOT NULL"),
     )
     op.create_index(
+        "cases_to_review",
+        "cases",
+        ["opened_at", "id"],
+        sqlite_where=sa.text("review_at IS NOT NULL"),
+        postgresql_where=sa.text("review_at IS NOT NULL"),
+    )
+    op.create_index(
         "open_cases_by_age",
         "cases",
         ["opened_at", "id", "state", "owner", "class_", "fingerprint", "workflow"],
@@ -149,6 +156,13 @@ def upgrade() -> None:
         ["due_at", "state"],
         sqlite_where=sa.text("due_at IS NOT NULL"),
         postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        "root_causes",
+        "cases",
+        ["opened_at", "root_cause"],
+        sqlite_where=sa.text("root_cause IS NOT NULL"),
+        postgresql_where=sa.text("root_cause IS NOT NULL"),
     )
     op.create_table(
         "deliveries",

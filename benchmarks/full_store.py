@@ -1,0 +1,138 @@
+"""A store with a busy week in it: a sample that the router really worked, copied many times."""
+
+import random
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from benchmarks import events
+from router.cases.authority import Actor
+from router.cases.case import Case
+from router.cases.inputs import Acted, RequestPublished
+from router.formats.decode import decode
+from router.policy.policy import Policy
+from router.records import Record
+from router.text import digest
+from schemas.durations import DAY, HOUR
+from schemas.orders import Filter, Order
+from schemas.vocabulary import Action, State
+from store import queues, register, tables, timers
+from store.database import Database, open_database
+from store.intake import take_in
+from store.migrate import migrate
+from store.statements import Bulk
+
+_SAMPLE = 10_000
+_HOURS = 7 * 24 - 1
+_REVIEWER = Actor("reviewer", frozenset(["admin"]))
+_ORDERS = [
+    Order(action=Action.ACKNOWLEDGE),
+    Order(action=Action.RETRY),
+    Order(action=Action.REJECT, note="Not ours.", root_cause="bad input"),
+    Order(action=Action.CONFIRM_APPLIED, reference="ERP-1"),
+]
+
+
+def fill(url: str, sample_url: str, count: int) -> None:
+    with closing(open_database(url)) as full:
+        migrate(full)
+        week = _Week(sample_url)
+        with closing(week.database):
+            week.work(min(_SAMPLE, count))
+            _copy(week.database, full, count)
+
+
+class _Week:
+    def __init__(self, url: str) -> None:
+        self.now = time.time_ns() // 1_000_000 - _HOURS * HOUR
+        self.database = open_database(url, lambda: self.now)
+        self._policy, self._chance = Policy(), random.Random(1)
+        migrate(self.database)
+
+    def work(self, count: int) -> None:
+        """Each hour some fail, retries are answered, and a reviewer sees to a few."""
+        failures = list(dict.fromkeys(events.make(count + count // 10)[0]))[:count]
+        for hour in range(_HOURS):
+            self._send(failures[hour::_HOURS])
+            self.now += HOUR // 2
+            while keys := timers.due(self.database).item_keys:
+                timers.fire(self.database, keys, self._policy)
+            self._apply([(c, RequestPublished(c.id, c.request or 0)) for c in self._in_flight()])
+            self._send([_success(case) for case in self._in_flight()])
+            self.now += HOUR // 2
+            waiting = self._cases(Filter(state=[State.NEEDS_REVIEW]), newest=count // 25)
+            seen_to = self._chance.sample(waiting, len(waiting) // 12)
+            orders = self._chance.choices(_ORDERS, k=len(seen_to))
+            acts = zip(seen_to, orders, strict=True)
+            self._apply([(case, Acted(case.id, order, _REVIEWER, None)) for case, order in acts])
+
+    def _in_flight(self) -> list[Case]:
+        return self._cases(Filter(state=[State.AWAITING_OUTCOME]), newest=_SAMPLE)
+
+    def _cases(self, wanted: Filter, newest: int) -> list[Case]:
+        return queues.page(
+            self.database, wanted, _REVIEWER, after=None, limit=newest, newest_first=True
+        ).cases
+
+    def _send(self, values: Sequence[bytes]) -> None:
+        records = [Record("in", 0, n, self.now, value) for n, value in enumerate(values)]
+        take_in(
+            self.database,
+            lambda now: [each for record in records for each in decode(record, now=now)],
+            {},
+            policy=self._policy,
+            dedup_window=14 * DAY,
+        )
+
+    def _apply(self, inputs: Sequence[tuple[Case, Any]]) -> None:
+        with self.database.writing() as connection:
+            addressed = [(case.item_key, each) for case, each in inputs]
+            register.apply(self.database, connection, addressed, self._policy)
+
+
+def _success(case: Case) -> bytes:
+    names = {"workflow": case.workflow, "step": case.step, "item_id": case.item_id}
+    return orjson.dumps(names | {"outcome": "succeeded", "case_id": case.id})
+
+
+def _copy(sample: Database, full: Database, count: int) -> None:
+    """In the order of their times, as a router would have written them."""
+    with sample.reading() as connection:
+        times = (
+            count // connection.execute(sa.select(sa.func.count(tables.cases.c.id))).scalar_one()
+        )
+        for table in (
+            tables.cases,
+            tables.bodies,
+            tables.history,
+            tables.items,
+            tables.seen_events,
+        ):
+            names = table.c.keys()
+            insert = Bulk(names, lambda _, table=table: table.insert())  # type: ignore[misc]
+            order = [table.c.opened_at] if "opened_at" in names else []
+            for rows in connection.execute(sa.select(table).order_by(*order)).partitions(200):
+                copies = [
+                    tuple(map(_unique, names, row, [n] * len(names)))
+                    for row in rows
+                    for n in range(times)
+                ]
+                with full.writing() as writing:
+                    insert.run(full, writing, copies)
+    with full.writing() as writing:
+        if full.shared:  # PostgreSQL would have done this by itself during the week
+            writing.exec_driver_sql("ANALYZE")
+
+
+def _unique(column: str, value: Any, copy: int) -> Any:
+    if column in ("id", "case_id") and value:
+        return digest(value, copy).hex()
+    if column in ("key", "item_key"):
+        return digest(value.hex(), copy)
+    if column == "item_id":
+        return f"{value}-{copy}"
+    return value + copy * 1000 if column in ("opened_at", "due_at") and value else value

@@ -1,0 +1,159 @@
+"""Queues and reports on a full store, with intake beside them. See docs/performance.md."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+import click
+import httpx
+import orjson
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+from benchmarks import events, full_store
+from console.display import say
+from console.local.kafka import local_kafka
+from schemas import topics
+from store import tokens
+from store.database import open_database
+
+_WAITING = {"state": "needs_review"}
+_EVENTS_A_SECOND = 1000
+_PHASE_SECONDS = 20
+
+
+@click.command()
+@click.option("--cases", "count", default=1_000_000, show_default=True)
+@click.option("--store", help="An empty PostgreSQL database on this machine. Default: SQLite.")
+def main(count: int, store: str | None) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        store = store or f"sqlite:///{folder}/store.db"
+        say(f"Storing {count:,} cases")
+        full_store.fill(store, f"sqlite:///{folder}/sample.db", count)
+        measure(store)
+
+
+def measure(store: str) -> None:
+    prefix = f"bench-{uuid.uuid4().hex[:8]}-"
+    with local_kafka(say) as broker, _router(broker.bootstrap_servers, prefix, store) as api:
+        report = api.get("report").raise_for_status().json()
+        total = report["total"]
+        click.echo(f"\n{total['arrivals']:,} cases in the week, {total['open']:,} of them open.")
+        sample = api.get("cases", params=_WAITING | {"order": "newest"}).json()["items"][0]
+        requests = {
+            "a queue's first page": ("cases", _WAITING | {"owner": "engineering"}),
+            "one cause's first page": ("cases", _WAITING | {"fingerprint": sample["fingerprint"]}),
+            "one item's cases": ("cases", {"item_id": sample["item_id"]}),
+            "an empty queue": ("cases", _WAITING | {"owner": "nobody"}),
+            "an empty queue, by dependency": ("cases", _WAITING | {"dependency": "none"}),
+            "no match among all cases": ("cases", {"owner": "nobody"}),
+            "the week's report": ("report", {}),
+        }
+        click.echo("With no input, in milliseconds, as the median (and slowest):")
+        for name, request in requests.items():
+            click.echo(f"  {name + ':':32}{_spread(_timed(api, *request, seconds=4))}")
+
+        click.echo(f"With {_EVENTS_A_SECOND:,} events a second coming in:")
+        with _input(broker.bootstrap_servers, prefix) as since:
+            for name in ("nothing", "a queue's first page", "the week's report"):
+                began = time.time()
+                if name in requests:
+                    took = _spread(_timed(api, *requests[name], seconds=_PHASE_SECONDS))
+                else:
+                    time.sleep(_PHASE_SECONDS)
+                    took = "-"
+                click.echo(f"  {name + ':':32}{took:18}{since(began)}")
+
+
+def _timed(api: httpx.Client, path: str, query: dict[str, Any], seconds: float) -> list[float]:
+    """One request after another, ten a second at most."""
+    took: list[float] = []
+    until = time.monotonic() + seconds
+    while len(took) < 3 or time.monotonic() < until:
+        began = time.monotonic()
+        api.get(path, params=query).raise_for_status()
+        took.append(time.monotonic() - began)
+        time.sleep(max(0.1 - took[-1], 0))
+    return took
+
+
+def _spread(seconds: list[float]) -> str:
+    return f"{1000 * statistics.median(seconds):,.0f} ({1000 * max(seconds):,.0f})"
+
+
+@contextmanager
+def _router(servers: str, prefix: str, store: str) -> Iterator[httpx.Client]:
+    with closing(open_database(store)) as database:
+        headers = {"Authorization": f"Bearer {tokens.create(database, 'bench', ['viewer'])}"}
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("EXR_")} | {
+        "EXR_BOOTSTRAP_SERVERS": servers,
+        "EXR_TOPIC_PREFIX": prefix,
+        "EXR_STORE": store,
+        "EXR_METRICS_ADDRESS": "127.0.0.1:0",
+        "EXR_HTTP_ADDRESS": "127.0.0.1:0",
+    }
+    command = [sys.executable, "-m", "console", "run"]
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as router:
+        try:
+            lines = map(orjson.loads, router.stderr or ())
+            url = f"http://{next(lines)['http_address']}/api/v1/"
+            next(line for line in lines if line["event"] == "ready")
+            with httpx.Client(base_url=url, headers=headers, timeout=300, trust_env=False) as api:
+                yield api
+        finally:
+            router.terminate()
+
+
+@contextmanager
+def _input(servers: str, prefix: str) -> Iterator[Callable[[float], str]]:
+    """Sends failures at a steady rate. Yields a function that says how they fared since a time."""
+    records, _ = events.make(_EVENTS_A_SECOND * _PHASE_SECONDS * 6)
+    heard: list[float] = []
+    waits: list[tuple[float, float]] = []
+    stop = threading.Event()
+
+    def run() -> None:
+        producer = Producer({"bootstrap.servers": servers})
+        consumer = Consumer({"bootstrap.servers": servers, "group.id": "bench"})
+        reviews = [prefix + name for name in topics.OUTPUTS if name.endswith(("review", "alert"))]
+        found = consumer.list_topics().topics
+        consumer.assign([TopicPartition(t, p, 0) for t in reviews for p in found[t].partitions])
+        began, sent = time.monotonic(), 0
+        while not stop.is_set():
+            due = int((time.monotonic() - began) * _EVENTS_A_SECOND)
+            for record in records[sent:due]:
+                producer.produce(prefix + topics.FAILURES, record)
+            sent = due
+            if messages := consumer.consume(10_000, 0.02):
+                heard.append(now := time.time())
+                occurred = orjson.loads(messages[0].value() or b"")["occurred_at"]
+                waits.append((now, now - datetime.fromisoformat(occurred).timestamp()))
+        consumer.close()
+
+    def since(began: float) -> str:
+        times = [began, *(each for each in heard if each > began), time.time()]
+        pause = max(later - earlier for earlier, later in pairwise(times))
+        delays = [wait for at, wait in waits if at > began] or [pause]
+        return f"failure to packet: {_spread(delays)}; longest pause: {1000 * pause:,.0f}"
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        time.sleep(5)
+        yield since
+    finally:
+        stop.set()
+        thread.join()
+
+
+if __name__ == "__main__":
+    main()
