@@ -133,11 +133,13 @@ def _input(servers: str, prefix: str) -> Iterator[Callable[[float], str]]:
             for record in records[sent:due]:
                 producer.produce(prefix + topics.FAILURES, record)
             sent = due
+            producer.poll(0)
             if messages := consumer.consume(10_000, 0.02):
                 heard.append(now := time.time())
                 occurred = orjson.loads(messages[0].value() or b"")["occurred_at"]
                 waits.append((now, now - datetime.fromisoformat(occurred).timestamp()))
         consumer.close()
+        producer.flush()
 
     def since(began: float) -> str:
         times = [began, *(each for each in heard if each > began), time.time()]

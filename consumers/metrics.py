@@ -31,7 +31,7 @@ class Metrics(Collector):
         self.events = self._counter("events", "Input events, each counted once.", "result")
         self.published = self._counter("published", "Records committed to Kafka.", "route")
         self.retries_withdrawn = self._counter(
-            "retries_withdrawn", "Released retries that were cancelled before they reached Kafka."
+            "retries_withdrawn", "Retries and other requests that were cancelled before they reached Kafka."
         )
         self.deadlines_missed = self._counter(
             "deadlines_missed", "Cases that were still with their owner at their deadline."
@@ -52,7 +52,7 @@ class Metrics(Collector):
             "input_gaps", "Times that a source's records were deleted, perhaps before being read."
         )
         self.internal_errors = self._counter(
-            "internal_errors", "Records and timers set aside because the router failed on them."
+            "internal_errors", "Work that was set aside because the router failed on it."
         )
         self.policy_reload_successful = self._setting(
             "policy_reload_successful", "0 while the policy file has mistakes and is not in force."

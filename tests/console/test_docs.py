@@ -4,16 +4,22 @@ import re
 
 import pytest
 
+from console.api.app import with_routes
+from console.api.openapi import document
 from consumers.health import Health
 from consumers.metrics import Metrics
 from consumers.settings import Settings
+from router.cases.refusal import Ground
 from router.classify.family import Signs
 from router.formats import files
 from schemas import headers
 from schemas.event import Event
+from schemas.orders import Filter
+from schemas.owners import Channel, Notifications, Owner, Target, WorkingHours
 from schemas.packet import Packet
-from schemas.policy import Retry, Source
-from schemas.vocabulary import Format
+from schemas.policy import PolicyFile, Retry, Source, Step
+from schemas.report import Figures, Report
+from schemas.vocabulary import Action, Format, NoticeKind, Role, State
 from store.census import Census
 from tests.support.events import policy
 from tests.support.rig import ROOT
@@ -29,7 +35,8 @@ def blocks(language):
 
 def test_every_policy_loads_and_the_defaults_shown_are_the_built_in_ones():
     policies = [text for text in blocks("yaml") if not text.startswith("examples:")]
-    assert {policy(text).step("any", None) for text in policies} == {policy().step("any", None)}
+    defaults = [policy(text).step("any", None) for text in policies]
+    assert defaults == [policy().step("any", None)] * len(policies)
 
 
 def test_every_event_is_readable():
@@ -48,6 +55,12 @@ def members(model):
         ("packet.md", members(Packet)),
         ("packet.md", [v for k, v in vars(headers).items() if k.isupper() and k != "PREFIX"]),
         ("policy.md", [f"retry.{name}" for name in members(Retry)] + members(Source)),
+        ("policy.md", members(PolicyFile)[4:] + members(Step)[6:]),
+        ("owners.md", [n for each in (Target, WorkingHours, Channel) for n in members(each)]),
+        ("owners.md", members(Owner) + members(Notifications) + list(NoticeKind)),
+        ("cases.md", [*Action, *State]),
+        ("api.md", members(Filter) + list(Role) + list(Ground)),
+        ("reports.md", members(Figures) + members(Report)[5:]),
         ("formats.md", [each for each in list(Format)[2:] if not each.is_dead_letters]),
         ("dead-letters.md", [each for each in Format if each.is_dead_letters]),
         ("knowledge.md", members(Signs)),
@@ -69,10 +82,19 @@ def test_the_metrics_listed_are_those_served():
     assert set(re.findall(r"^\| `(\w+)", section, re.MULTILINE)) == served
 
 
+def test_the_routes_listed_are_those_served():
+    served = {
+        f"{method.upper()} {path.removeprefix('/api/v1')}"
+        for path, methods in document(with_routes())["paths"].items()
+        for method in methods
+    }
+    assert set(re.findall(r"`((?:GET|POST) /\S+)`", PAGES["api.md"].read_text())) == served
+
+
 def test_every_link_leads_somewhere():
     for page in PAGES.values():
         for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / target if target else page).read_text()
-            titles = re.findall("(?m)^#+ (.*)", text.lower().replace("'", ""))
+            titles = re.findall("(?m)^#+ (.*)", re.sub("['.,]", "", text.lower()))
             titles = [title.replace(" ", "-") for title in titles]
             assert not anchor or anchor in titles, f"{page.name}: {target}#{anchor}"
