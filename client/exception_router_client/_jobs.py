@@ -85,7 +85,8 @@ class Job:
         if self.kind != "run":
             # The router's retry would run the step itself, which is not what was decided.
             overrule(event, retryable=False)
-            event.setdefault("reason", f"The workflow's {self.kind} handler failed.")
+            what = ": ".join(filter(None, map(event["error"].get, ("type", "message"))))
+            event.setdefault("reason", f"The workflow's {self.kind} handler failed ({what}).")
         if self.kind in ("reconcile", "compensate"):
             # That the look-up or the undoing was turned away says nothing about the step.
             overrule(event, maybe_applied=True)

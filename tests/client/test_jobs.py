@@ -134,6 +134,11 @@ def test_a_failed_decision_never_becomes_a_retry_of_the_step(kind, error):
     assert packet["maybe_applied"] == (kind in ("reconcile", "compensate"))
 
 
+def test_a_failed_decisions_reason_names_the_error():
+    event = job_for(decision("reconcile")).raised(TimeoutError("no reply"))
+    assert event["reason"] == "The workflow's reconcile handler failed (TimeoutError: no reply)."
+
+
 @pytest.mark.parametrize(
     ("value", "words"),
     [
