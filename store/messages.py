@@ -1,7 +1,7 @@
 """Making messages of the notices that are due.
 
 A message tells of the cases as they are when it is made, so it is never about one that has been
-dealt with. After it, its cause is quiet for `group_interval`, or until those cases have all gone.
+dealt with. After it, its cause is quiet for `group_interval`, or until it has run out of cases.
 """
 
 import secrets
@@ -35,7 +35,7 @@ class _Waiting(NamedTuple):
     cases: int
     rank: int
     deadline: int | None
-    since: int
+    since: int  # when the first of them came to their owner
 
 
 def make(database: Database, policy: Policy) -> bool:
@@ -64,9 +64,11 @@ def make(database: Database, policy: Policy) -> bool:
             # Notices that came while the cases were being counted stay pending.
             counted = group._replace(pending=group.pending - seen[group.subject].pending)
             if group.subject in told:
-                _rest(connection, counted._replace(told_at=now), now, pace)
+                _rest(connection, counted._replace(told_at=now, looked_at=now), now, pace)
+            elif group.subject in waiting:
+                _rest(connection, group._replace(looked_at=now), now, pace)
             else:
-                _rest(connection, group if group.subject in waiting else counted, now, pace)
+                _rest(connection, counted, now, pace)
         for message, subjects in made:
             if message:
                 channels = policy.owners.channels(message.owner)
@@ -77,7 +79,7 @@ def make(database: Database, policy: Policy) -> bool:
 def _is_news(group: Group, waiting: _Waiting | None, now: int, pace: Pace) -> bool:
     if waiting is None or group.told_at is None or group.kind == NoticeKind.REVIEW_DUE:
         return waiting is not None
-    return now >= group.told_at + pace.group_interval or waiting.since > group.told_at
+    return now >= group.told_at + pace.group_interval or waiting.since > (group.looked_at or 0)
 
 
 def _rest(connection: sa.Connection, group: Group, now: int, pace: Pace) -> None:
@@ -102,7 +104,7 @@ def _about(group: Group) -> tuple[sa.Column[str], list[sa.ColumnElement[bool]]]:
     """The column that holds such a group's subject, and what else is true of its cases."""
     theirs = [cases.c.owner == group.owner]
     if group.kind == NoticeKind.REVIEW_DUE:
-        return cases.c.id, [*theirs, cases.c.review_at.is_not(None)]
+        return cases.c.id, [*theirs, queues.IS_TO_BE_REVIEWED]
     theirs.append(queues.IS_WITH_A_PERSON)
     if group.kind == NoticeKind.OVERDUE:
         theirs.append(cases.c.missed.is_not(None))
@@ -118,7 +120,7 @@ def _waiting(connection: sa.Connection, groups: Sequence[Group]) -> dict[str, _W
         sa.func.count(),
         sa.func.max(_RANK),
         sa.func.min(sa.func.coalesce(cases.c.deadline, cases.c.review_at)),
-        sa.func.min(sa.func.coalesce(cases.c.handed_over_at, cases.c.opened_at)),
+        sa.func.min(sa.func.coalesce(cases.c.assigned_at, cases.c.opened_at)),
     ).where(subject.in_([each.subject for each in groups]), *conditions)
     return {row[0]: _Waiting(*row) for row in connection.execute(query.group_by(subject))}
 
