@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
+from itertools import groupby
 from typing import Any
 
 import click
@@ -13,36 +14,42 @@ from console.api.server import serve_http
 from consumers.kafka.plain import watch
 from consumers.service import Service
 from consumers.settings import Settings
-from examples.invoices import erp
+from examples.invoices import bad_day
+from examples.invoices.erp import serving
 from examples.invoices.worker import InvoiceWorkflow
 from router.cases.case import Case
 from router.policy.policy import Policy
-from schemas.vocabulary import Route, State
+from router.records import Record
+from schemas import topics
+from schemas.vocabulary import OPEN_STATES, WITH_A_PERSON, Route
 from store import register
 from store.database import open_database
 
 _TIMEOUT = 120
+# The states of cases, and of the outbox's records, that change with no person's help.
+_MOVING = {*OPEN_STATES, "waiting", "parked"} - {*WITH_A_PERSON}
 
 
 async def run(settings: Settings, policy: Policy) -> None:
     service = Service(settings, policy, serve_http)
-    with erp.serving() as ledger:
+    with serving() as erp:
         async with asyncio.timeout(_TIMEOUT), asyncio.TaskGroup() as tasks:
             tasks.create_task(service.run())
             await _until(lambda: service.health.ready)
             click.echo("\nThe invoice workflow starts:")
-            invoices = InvoiceWorkflow(settings.bootstrap_servers, ledger.url, say=click.echo)
+            kafka = {"bootstrap_servers": settings.bootstrap_servers}
+            invoices = InvoiceWorkflow(bad_day.prepare(erp), _narrate, kafka=kafka)
             async with invoices.worker as worker:
-                retrying = tasks.create_task(worker.run())
-                await invoices.process_inbox()
-                await _until(lambda: _has_settled(service, invoices.reports_sent))
+                working = tasks.create_task(worker.run())
+                await bad_day.live_through(invoices, _narrate)
+                await _until_settled(service, settings)
                 worker.stop()
-                await retrying
+                await working
             counts = _events_by_result(service)
             service.stop()
 
     journeys: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    async for record in watch(settings.connection, policy.output_topics(), back=None, follow=False):
+    for record in await _read(settings, policy.output_topics()):
         packet = display.members(record)
         journeys[packet["case_id"]].append(packet)
     with closing(open_database(settings.store)) as database, database.reading() as connection:
@@ -52,7 +59,12 @@ async def run(settings: Settings, policy: Policy) -> None:
     rows = [_row(journey, cases[case_id]) for case_id, journey in journeys.items()]
     display.show_table(["Invoice", "Topics", "Now", "Why"], sorted(rows))
     click.echo("Events: " + ", ".join(f"{n:g} {result}" for result, n in counts.items() if n) + ".")
-    click.echo(f"The ERP's ledger: {', '.join(sorted(ledger.postings))}.")
+    postings = (f"{number} x{times}" for number, times in sorted(erp.ledger.postings.items()))
+    click.echo(f"Postings in the ERP's ledger: {', '.join(postings)}.")
+
+
+def _narrate(line: str) -> None:
+    click.echo(f"  {line}")
 
 
 async def _until(condition: Callable[[], bool]) -> None:
@@ -60,13 +72,24 @@ async def _until(condition: Callable[[], bool]) -> None:
         await asyncio.sleep(0.1)
 
 
-def _has_settled(service: Service, reports_sent: int) -> bool:
-    heard = sum(_events_by_result(service).values())
+async def _until_settled(service: Service, settings: Settings) -> None:
+    """Until every report has been heard, and only people have anything left to do."""
+    while True:
+        heard = sum(_events_by_result(service).values())
+        await _until(lambda: not _is_busy(service))
+        if heard == len(await _read(settings, [topics.FAILURES])):
+            return
+
+
+def _is_busy(service: Service) -> bool:
     # One scrape, so that a case moving from one state to the next is not missed in both.
-    moving = (State.RETRY_SCHEDULED, State.AWAITING_OUTCOME, "waiting", "parked")
     gauges = [sample for family in service.metrics.collect() for sample in family.samples]
-    busy = any(each.value and each.labels.get("state") in moving for each in gauges)
-    return heard == reports_sent and not busy
+    return any(each.value and each.labels.get("state") in _MOVING for each in gauges)
+
+
+async def _read(settings: Settings, names: Collection[str]) -> list[Record]:
+    records = [each async for each in watch(settings.connection, names, back=None, follow=False)]
+    return sorted(records, key=lambda each: each.timestamp or 0)
 
 
 def _events_by_result(service: Service) -> dict[str, float]:
@@ -77,13 +100,18 @@ def _events_by_result(service: Service) -> dict[str, float]:
 
 
 def _row(journey: list[dict[str, Any]], case: Case) -> list[list[str]]:
-    retries = sum(packet["route"] == Route.RETRY for packet in journey)
-    routed = [packet for packet in journey if packet["route"] != Route.RETRY]
-    last = (routed or journey)[-1]
+    last = journey[-1]
     if case.is_open:
         now = [f"{case.state}{', held' if case.held else ''}", f"owner: {case.owner}"]
         why = [last["reason"], last.get("recommendation", "")]
     else:
         now, why = [case.state, f"reference: {case.reference}"], [last["reason"]]
-    topics = [f"{Route.RETRY} x{retries}" if retries else "", *(each["route"] for each in routed)]
-    return [[case.item_id or "garbled", case.class_], topics, now, why]
+    stops = [
+        f"{name} x{len(list(times))}" if name == Route.RETRY else name
+        for name, times in groupby(map(_stop, journey))
+    ]
+    return [[case.item_id or "garbled", case.class_], stops, now, why]
+
+
+def _stop(packet: dict[str, Any]) -> str:
+    return ": ".join(packet[name] for name in ("route", "decision") if name in packet)

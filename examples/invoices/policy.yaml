@@ -3,12 +3,14 @@ workflows:
     # Short, so that the demo takes seconds. The defaults are 5 attempts, starting at 5s.
     retry: {max_attempts: 3, initial_delay: 500ms, multiplier: 2}
     # This worker reports every retry's outcome, so silence should go to a person.
-    outcomes: {expected: true, within: 1m}
+    outcomes: {expected: true, within: 10m}
     steps:
-      extract: {idempotent: true}
-      match-po: {idempotent: true}
-      # Not idempotent: a second call would post a second time.
-      post-to-erp: {dependency: erp}
+      extract: {idempotent: true, compensate: false}
+      match-po: {idempotent: true, compensate: false}
+      # Not idempotent: a second call would post a second time. After a timeout, the workflow is
+      # asked to look for the posting before a person is.
+      post-to-erp: {dependency: erp, reconcile: true, compensate: reverse-posting}
+      receive-order: {dependency: erp, idempotent: true, compensate: return-goods}
 
 rules:
   - name: large-mismatch

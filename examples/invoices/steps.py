@@ -1,37 +1,57 @@
-"""The workflow's steps, and the invoices that go through them."""
+"""The workflow's steps, and the actions that undo them. None of them knows of Kafka."""
 
 import re
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
-from examples.invoices import erp
 from exception_router_client import StepError, encode
 
 Invoice = dict[str, Any]
 
-PURCHASE_ORDERS = {"PO-1": Decimal("120.00"), "PO-2": Decimal("4000.00")}
-API_KEYS = {"stale": "last-year's-key"}
+
+class Order(NamedTuple):
+    total: Decimal
+    goods: Sequence[str] = ()  # none, for a service
+
+
+PURCHASE_ORDERS = {
+    "PO-1": Order(Decimal("120.00")),
+    "PO-2": Order(Decimal("4000.00")),
+    "PO-3": Order(Decimal("640.00"), ["desk", "chair", "lamp"]),
+    "PO-4": Order(Decimal("720.00"), ["cabinet"]),
+}
 _MISREAD_DIGITS = str.maketrans("lOS", "105")
 _NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def _invoice(number: str, company: str, scan: str = "Total 120.00", order: str = "PO-1") -> Invoice:
-    return {"number": number, "company": company, "scan": scan, "purchase_order": order}
+def scanned(
+    number: str, total: str = "120.00", order: str = "PO-1", company: str = "uk"
+) -> Invoice:
+    return {"number": number, "company": company, "scan": f"Total {total}", "purchase_order": order}
 
 
-INBOX = [
-    _invoice("INV-1001", "busy"),
-    _invoice("INV-1002", "down"),
-    _invoice("INV-1003", "stale"),
-    _invoice("INV-1004", "usual", scan="Total 4350.00", order="PO-2"),
-    _invoice("INV-1005", "usual", scan="Total l2O.00"),
-    _invoice("INV-1006", "slow"),
-]
+@dataclass
+class ErpClient:
+    url: str
+    keys: dict[str, str]  # one for each of our companies
+    timeout: float = 1.5
+
+    def call(self, method: str, invoice: Invoice, path: str = "") -> str:
+        """Returns the reference of the invoice's posting, or "" if it has none."""
+        request = urllib.request.Request(
+            f"{self.url}/invoices/{invoice['number']}{path}",
+            encode(invoice) if method == "POST" else None,
+            {"Authorization": f"Bearer {self.keys[invoice['company']]}"},
+            method=method,
+        )
+        with _NO_PROXY.open(request, timeout=self.timeout) as reply:
+            return str(reply.read().decode())
 
 
-def extract(invoice: Invoice, _erp_url: str) -> None:
+def extract(invoice: Invoice, _erp: ErpClient) -> None:
     """Stands in for a model: the more characters it has to guess, the less sure it is."""
     printed = invoice["scan"].split()[-1]
     total = Decimal(printed.translate(_MISREAD_DIGITS))
@@ -48,9 +68,9 @@ def extract(invoice: Invoice, _erp_url: str) -> None:
     invoice["total"] = total
 
 
-def match_purchase_order(invoice: Invoice, _erp_url: str) -> None:
+def match_purchase_order(invoice: Invoice, _erp: ErpClient) -> None:
     order, billed = invoice["purchase_order"], invoice["total"]
-    ordered = PURCHASE_ORDERS[order]
+    ordered = PURCHASE_ORDERS[order].total
     if billed != ordered:
         raise StepError(
             f"The invoice is for {billed:.2f}, but {order} is for {ordered:.2f}.",
@@ -59,17 +79,46 @@ def match_purchase_order(invoice: Invoice, _erp_url: str) -> None:
         )
 
 
-def post_to_erp(invoice: Invoice, erp_url: str) -> str:
-    key = API_KEYS.get(invoice["company"], erp.VALID_KEY)
-    request = urllib.request.Request(
-        f"{erp_url}/invoices", encode(invoice), {"Authorization": f"Bearer {key}"}
-    )
-    with _NO_PROXY.open(request, timeout=erp.SLOW_REPLY_SECONDS / 2) as reply:
-        return str(reply.read().decode())
+def post_to_erp(invoice: Invoice, erp: ErpClient) -> str:
+    return erp.call("POST", invoice)
 
 
-STEPS: dict[str, Callable[[Invoice, str], str | None]] = {
+def receive_order(invoice: Invoice, erp: ErpClient) -> None:
+    """Books the goods into stock one by one, so it can fail half-way."""
+    order = invoice["purchase_order"]
+    goods = PURCHASE_ORDERS[order].goods
+    for done, article in enumerate(goods):
+        try:
+            erp.call("PUT", invoice, f"/goods/{article}")
+        except OSError as error:
+            raise StepError(
+                f"The {article} of {order} was not booked in, after {done} of its articles were.",
+                side_effects=goods[:done],
+            ) from error
+
+
+def find_posting(invoice: Invoice, erp: ErpClient) -> str | None:
+    return erp.call("GET", invoice) or None
+
+
+def reverse_posting(invoice: Invoice, erp: ErpClient, _effects: Sequence[str]) -> None:
+    if find_posting(invoice, erp):
+        erp.call("DELETE", invoice)
+
+
+def return_goods(invoice: Invoice, erp: ErpClient, articles: Sequence[str]) -> None:
+    for article in articles:
+        erp.call("DELETE", invoice, f"/goods/{article}")
+
+
+STEPS: dict[str, Callable[[Invoice, ErpClient], str | None]] = {
     "extract": extract,
     "match-po": match_purchase_order,
     "post-to-erp": post_to_erp,
+    "receive-order": receive_order,
+}
+# By the names that the policy gives as `compensate`.
+UNDO: dict[str, Callable[[Invoice, ErpClient, Sequence[str]], None]] = {
+    "reverse-posting": reverse_posting,
+    "return-goods": return_goods,
 }

@@ -81,10 +81,13 @@ def test_the_demo_shows_each_invoices_end_and_cleans_up(tmp_path):
         r"INV-1003 +engineering-alert",
         r"INV-1004 +business-review",
         r"INV-1005 +ai-review",
-        r"INV-1006 +business-review +needs_review, held",
+        r"INV-1006 +case-decisions: reconcile +completed",
+        r"INV-1007 +case-decisions: reconcile +completed.*\n transient +retry-with-delay x1",
+        r"INV-1008 +case-decisions: reconcile +needs_review, held.*HTTP Error 503",
+        r"INV-1009 +business-review +needs_review.*\n partial_effect",
         r"garbled +dead-letter",
-        r"8 routed, 1 outcome, 1 duplicate, 1 unreadable",
-        r"ledger: INV-1001, INV-1006\.",
+        r"12 routed, 4 outcome, 1 duplicate, 1 unreadable",
+        r"ledger: INV-1001 x1, INV-1006 x1, INV-1007 x1, INV-1008 x1, INV-1009 x1\.",
     ):
         assert re.search(row, result.stdout), result.stdout
     assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,38 @@
+"""The demo's invoices, and what goes wrong with each."""
+
+from collections.abc import Callable
+
+from examples.invoices.erp import Erp, Trouble
+from examples.invoices.steps import ErpClient, scanned
+from examples.invoices.worker import InvoiceWorkflow
+from exception_router_client import encode
+
+INBOX = [
+    (scanned("INV-1001"), [Trouble.BUSY]),
+    (scanned("INV-1002"), [Trouble.DOWN] * 3),
+    (scanned("INV-1003", company="fr"), []),  # whose key has expired
+    (scanned("INV-1004", "4350.00", "PO-2"), []),
+    (scanned("INV-1005", "l2O.00"), []),
+    (scanned("INV-1006"), [Trouble.REPLY_LOST]),
+    (scanned("INV-1007"), [Trouble.REQUEST_LOST]),
+    (scanned("INV-1008"), [Trouble.REPLY_LOST, Trouble.DOWN]),  # so the look-up fails too
+    (scanned("INV-1009", "640.00", "PO-3"), []),  # whose last article is discontinued
+]
+
+
+def prepare(erp: Erp) -> ErpClient:
+    client = ErpClient(erp.url, {"uk": erp.issue_key(), "fr": erp.issue_key()})
+    erp.expire(client.keys["fr"])
+    erp.troubles |= {invoice["number"]: list(troubles) for invoice, troubles in INBOX}
+    return client
+
+
+async def live_through(workflow: InvoiceWorkflow, say: Callable[[str], None]) -> None:
+    last = b""
+    for invoice, _ in INBOX:
+        if report := await workflow.process(dict(invoice)):
+            last = encode(report)
+    say("The last report is delivered a second time, as happens after a crash.")
+    await workflow.worker.report(last)
+    say("Another is cut off half-way.")
+    await workflow.worker.report(last[:60])
