@@ -109,6 +109,7 @@ def _copy(sample: Database, full: Database, count: int) -> None:
             tables.cases,
             tables.bodies,
             tables.history,
+            tables.breaches,
             tables.items,
             tables.seen_events,
         ):

@@ -25,6 +25,7 @@ class BulkActions:
 
     async def run(self) -> None:
         context = self._context
+        await context.store_trusted.wait()
         while not context.stopping:
             part = await asyncio.to_thread(bulk.next_part, context.database)
             context.health.working(Part.BULK_ACTIONS)

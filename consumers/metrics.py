@@ -31,7 +31,8 @@ class Metrics(Collector):
         self.events = self._counter("events", "Input events, each counted once.", "result")
         self.published = self._counter("published", "Records committed to Kafka.", "route")
         self.retries_withdrawn = self._counter(
-            "retries_withdrawn", "Retries and other requests that were cancelled before they reached Kafka."
+            "retries_withdrawn",
+            "Retries and other requests that were cancelled before they reached Kafka.",
         )
         self.deadlines_missed = self._counter(
             "deadlines_missed", "Cases that were still with their owner at their deadline."

@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 
 from consumers import logs
+from consumers.batching import isolating
 from consumers.channels.delivery import DeliveryError, deliver
 from consumers.context import Context
 from consumers.health import Part
@@ -92,6 +94,16 @@ class Notifier:
 
     async def _escalate(self, failed: Due) -> None:
         context = self._context
-        batches = deliveries.escalate_past(context.database, failed, context.policy)
-        while tally := await asyncio.to_thread(next, batches, None):
-            context.committed(tally)
+
+        async def escalate(item_keys: Sequence[bytes]) -> None:
+            given = context.database, failed.owner, item_keys, context.policy
+            context.committed(await asyncio.to_thread(deliveries.escalate_past, *given))
+
+        async def set_aside(item_key: bytes, error: Exception) -> None:
+            log.error("case_set_aside", item_key=item_key.hex(), **logs.without_data(error))
+            context.metrics.internal_errors.inc()
+
+        batches = deliveries.unheard_of(context.database, failed)
+        while batch := await asyncio.to_thread(next, batches, None):
+            await isolating(batch, escalate, set_aside)
+        await asyncio.to_thread(deliveries.close, context.database, failed)

@@ -8,7 +8,7 @@ from socket import socket
 
 import structlog
 
-from consumers import listening, monitoring
+from consumers import listening, logs, monitoring
 from consumers.bulk_actions import BulkActions
 from consumers.channels import delivery
 from consumers.context import Context, set_within
@@ -36,6 +36,8 @@ log = structlog.get_logger()
 ServeHttp = Callable[[Context, socket], Coroutine[None, None, None]]
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
+_BESIDE_ROUTING = (Part.NOTIFIER, Part.BULK_ACTIONS, Part.RETENTION)  # routing outlives their bugs
+_AFTER_A_BUG = 20.0
 _GRACE = 4.0  # seconds for the work in hand to finish, and again for the publisher
 
 
@@ -168,6 +170,13 @@ class Service:
                 pause = _FIRST_PAUSE if was_working else min(2 * pause, _LONGEST_PAUSE)
                 self.health.failing(part, str(error))
                 await self._stopped_within(pause)
+            except Exception as error:
+                if part not in _BESIDE_ROUTING:
+                    raise
+                log.error("loop_failed", part=part.value, **logs.without_data(error))
+                self.metrics.internal_errors.inc()
+                self.health.failing(part, f"it failed ({type(error).__name__}); the log has more")
+                await self._stopped_within(_AFTER_A_BUG)
 
     async def _stopped_within(self, seconds: float) -> bool:
         self.health.tick()

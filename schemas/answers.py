@@ -58,6 +58,7 @@ class HistoryEntry(Findings):
 class CaseSummary(Packet, Findings):
     state: State
     revision: int
+    next_case_id: str | None = Field(default=None, description="The item's, after this one ended.")
     opened_at: AwareDatetime
     ended_at: AwareDatetime | None = None
     acknowledge_by: AwareDatetime | None = None
@@ -97,7 +98,6 @@ class BulkAction(Selection):
     id: str
     state: Literal["running", "done", "cancelled"]
     filter: dict[str, Any]
-    note: str | None = None
     actor: str
     done: int
     remaining: int = Field(description="Selected cases that it has not reached.")

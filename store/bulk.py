@@ -165,7 +165,9 @@ def _act(
 def _finish(
     database: Database, connection: sa.Connection, job: Any, state: str, by: str | None = None
 ) -> None:
-    given = exact_json.dumps(exact_json.loads(job.given) | {"changes": None})  # they are item data
+    # The rest may be item data. Each case's history has it, where erasure can find it.
+    order = exact_json.loads(job.given)
+    given = exact_json.dumps({"action": order["action"], "filter": order["filter"]})
     ending = {"state": state, "finished_at": database.now(connection), "cancelled_by": by}
     this_job = bulk_actions.update().where(bulk_actions.c.id == job.id)
     connection.execute(this_job.values(given=given, **ending))

@@ -97,6 +97,7 @@ class Sqlite(Database):
         "synchronous=FULL",
         "cache_size=-65536",  # 64 MiB
         "wal_autocheckpoint=25000",  # pages; by default, every batch would be written twice
+        "journal_size_limit=268435456",  # it grows while a long report is read
         "secure_delete=FAST",  # some builds would also write zeros over every sent record
     )
 

@@ -101,12 +101,13 @@ def record(database: Database, due: Due, problem: str | None, *, give_up_after: 
     return str(outcome["state"])
 
 
-def escalate_past(database: Database, failed: Due, policy: Policy) -> Iterator[Tally]:
-    """If no channel took the message, passes on its cases, a batch for each value that is taken."""
+def unheard_of(database: Database, failed: Due) -> Iterator[list[bytes]]:
+    """If no channel took the message, the item keys of its unacknowledged cases, in batches."""
     d = deliveries.c
     others = sa.exists().where(d.message_id == failed.message_id, d.state != "failed")
     with database.reading() as connection:
-        more = not connection.scalar(sa.select(others))
+        if connection.scalar(sa.select(others)):
+            return
     unseen = sa.select(cases.c.opened_at, cases.c.id, cases.c.item_key, cases.c.size).where(
         queues.IS_WITH_A_PERSON,
         cases.c.owner == failed.owner,
@@ -114,18 +115,27 @@ def escalate_past(database: Database, failed: Due, policy: Policy) -> Iterator[T
         cases.c.acknowledged_by.is_(None),
     )
     after = None
-    while more:
+    while True:
         with database.reading() as connection:
             found = connection.execute(queues.in_order(unseen, after).limit(_ESCALATED_AT_ONCE))
-            batch = queues.fitting(found.all())
-        if more := bool(batch):
-            after = Place(batch[-1].opened_at, batch[-1].id)
-            inputs = [(case.item_key, Unreachable(failed.owner)) for case in batch]
-            with database.writing() as connection:
-                tally = register.apply(database, connection, inputs, policy)
-            yield tally
+            if not (batch := queues.fitting(found.all())):
+                return
+        yield [case.item_key for case in batch]
+        after = Place(batch[-1].opened_at, batch[-1].id)
+
+
+def escalate_past(
+    database: Database, owner: str, item_keys: Sequence[bytes], policy: Policy
+) -> Tally:
     with database.writing() as connection:
-        connection.execute(deliveries.update().where(d.id == failed.id).values(due_at=None))
+        inputs = [(key, Unreachable(owner)) for key in item_keys]
+        return register.apply(database, connection, inputs, policy)
+
+
+def close(database: Database, failed: Due) -> None:
+    with database.writing() as connection:
+        this = deliveries.update().where(deliveries.c.id == failed.id)
+        connection.execute(this.values(due_at=None))
 
 
 def page(

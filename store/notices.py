@@ -22,6 +22,7 @@ class Group(NamedTuple):
     due_at: int
     pending: int
     told_at: int | None
+    looked_at: int | None  # when it was last seen to have cases
 
 
 def _upsert(database: Database) -> Upsert:
@@ -73,7 +74,7 @@ def claim(connection: sa.Connection, groups: Collection[Group]) -> list[Group] |
 
 
 def save(connection: sa.Connection, group: Group) -> None:
-    values = {"due_at": group.due_at, "pending": group.pending, "told_at": group.told_at}
+    values = {name: getattr(group, name) for name in Group._fields[3:]}
     connection.execute(notices.update().where(_is(*group[:3])).values(values))
 
 

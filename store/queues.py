@@ -17,6 +17,7 @@ from store.database import Database
 from store.tables import cases
 
 IS_OPEN = cases.c.ended_at.is_(None)
+IS_TO_BE_REVIEWED = cases.c.review_at.is_not(None) & cases.c.next_id.is_(None)
 IS_WITH_A_PERSON = IS_OPEN & cases.c.state.in_([each.value for each in WITH_A_PERSON])
 
 _EXPORTED = 500
@@ -53,7 +54,7 @@ def meeting(wanted: Filter, now: int) -> Iterator[sa.ColumnElement[bool]]:
     if wanted.held is not None:
         yield cases.c.held == wanted.held
     overdue = IS_OPEN & cases.c.missed.is_not(None)
-    review_due = (cases.c.state == State.CONTAINED.value) & (cases.c.review_at <= now)
+    review_due = IS_TO_BE_REVIEWED & (cases.c.review_at <= now)
     for flag, condition in ((wanted.overdue, overdue), (wanted.review_due, review_due)):
         if flag is not None:
             yield condition if flag else ~condition

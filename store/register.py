@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from router.cases.case import CASE_FIELDS, Case, Entry, Item, Notice
+from router.cases.case import CASE_FIELDS, Case, Entry, Item, Missed, Notice
 from router.cases.decide import decide
 from router.cases.identity import CaseName
 from router.cases.inputs import Input
@@ -20,7 +20,7 @@ from schemas.vocabulary import Result
 from store import notices, rows
 from store.database import Database, Upsert
 from store.statements import Bulk
-from store.tables import bodies, cases, history, items, outbox, successes
+from store.tables import bodies, breaches, cases, history, items, outbox, successes
 
 
 def _upsert_item(database: Database) -> Upsert:
@@ -35,6 +35,7 @@ def _add_successes(database: Database) -> Upsert:
     return insert.on_conflict_do_update(index_elements=["minute", "workflow"], set_=more)
 
 
+_MISSED = frozenset(Missed)
 OWN_BODY = (bodies.c.opened_at == cases.c.opened_at) & (bodies.c.case_id == cases.c.id)
 _CASE_COLUMNS = [cases.c[name] if name in cases.c else bodies.c[name] for name in CASE_FIELDS]
 _UPDATE_CASE = cases.update().where(cases.c.id == sa.bindparam("stored_id"))
@@ -48,6 +49,8 @@ _ADD_BODY = Bulk(["opened_at", "case_id", "original", *rows.BODY], lambda _: bod
 _SET_PROGRESS = Bulk(["stored_id", *rows.PROGRESS], lambda _: _UPDATE_CASE)
 _SET_BODY = Bulk(["stored_at", "stored_id", *rows.BODY], lambda _: _UPDATE_BODY)
 _ADD_ENTRY = Bulk(rows.ENTRY, lambda _: history.insert())
+_SET_NEXT = Bulk(["stored_id", "next_id"], lambda _: _UPDATE_CASE)
+_ADD_BREACH = Bulk(rows.BREACH, lambda _: breaches.insert())
 _ADD_OUTGOING = Bulk(rows.OUTGOING, lambda _: outbox.insert())
 _ADD_SUCCESSES = Bulk(["minute", "workflow", "count"], _add_successes)
 
@@ -109,6 +112,10 @@ def apply(
 
     _save(database, connection, before, after, changed.values())
     _ADD_ENTRY.run(database, connection, [rows.of_entry(entry) for entry in entries])
+    missed = [
+        rows.of_breach(each, changed[each.case_id]) for each in entries if each.kind in _MISSED
+    ]
+    _ADD_BREACH.run(database, connection, missed)
     _ADD_OUTGOING.run(database, connection, [rows.of_outgoing(each, now) for each in outgoing])
     # Sorted, as rows that several routers write must always be.
     minute = now - now % MINUTE
@@ -165,11 +172,13 @@ def _save(
         if (pointer := _pointer(item)) != _pointer(before.get(key))
     ]
     stored = {item.case.id: item.case for item in before.values() if item.case}
-    new, new_bodies, progressed, rewritten = [], [], [], []
+    new, new_bodies, progressed, rewritten, followed = [], [], [], [], []
     for case in changed:
         if (old := stored.get(case.id)) is None:
             new.append(rows.fixed(case) + rows.progress(case))
             new_bodies.append((case.opened_at, case.id, case.original, *rows.body(case)))
+            if case.previous_id:
+                followed.append((case.previous_id, case.id))
             continue
         progressed.append((case.id, *rows.progress(case)))
         if rows.body_fields(case) != rows.body_fields(old):
@@ -179,6 +188,7 @@ def _save(
     _ADD_BODY.run(database, connection, new_bodies)
     _SET_PROGRESS.run(database, connection, progressed)
     _SET_BODY.run(database, connection, rewritten)
+    _SET_NEXT.run(database, connection, followed)
 
 
 def _pointer(item: Item | None) -> tuple[str | None, int | None]:

@@ -9,6 +9,7 @@ from store.database import Database
 from store.statements import Bulk
 from store.tables import (
     bodies,
+    breaches,
     bulk_actions,
     cases,
     deliveries,
@@ -19,7 +20,8 @@ from store.tables import (
     successes,
 )
 
-TABLES = [each.name for each in (cases, seen_events, items, successes, deliveries, bulk_actions)]
+_SWEPT = (cases, seen_events, items, successes, breaches, deliveries, bulk_actions)
+TABLES = [each.name for each in _SWEPT]
 
 _CASES = 200
 _KEYS = 2000
@@ -49,6 +51,7 @@ def sweep(database: Database, *, keep_closed: int, dedup_window: int) -> Iterato
     long_ago = sa.func.coalesce(items.c.succeeded_at, 0) < seen_before
     yield from _by_key(database, items.c.key, has_no_case & long_ago)
     yield from _by_key(database, successes.c.minute, successes.c.minute < ended_before)
+    yield from _by_key(database, breaches.c.at, breaches.c.at < ended_before)
     for table in (deliveries, bulk_actions):
         yield from _by_key(database, table.c.id, table.c.finished_at < ended_before)
 
@@ -90,9 +93,11 @@ def _by_key(
         removed = 0
         if found:
             # Never waits for a row, so it cannot deadlock with intake.
-            free = stretch.where(expired).with_for_update(skip_locked=True).correlate(None)
+            free = stretch.where(expired).with_for_update(skip_locked=True)
             with database.writing() as connection:
-                removed = connection.execute(table.delete().where(key.in_(free))).rowcount
+                # A statement of its own sees what was committed before the locks were taken.
+                for these in database.among(key, set(connection.scalars(free))):
+                    removed += connection.execute(table.delete().where(these, expired)).rowcount
         yield table.name, removed
         if (after := last) is None:
             return

@@ -19,6 +19,7 @@ BODY = ["verdict", *_STORED_BODY]
 _STORED_PROGRESS = [name for name in CASE_FIELDS if name not in (*FIXED, *BODY, "original")]
 PROGRESS = [*_STORED_PROGRESS, "category", "rule", "fingerprint", "size"]
 ENTRY = ["summary", *(name for name in Entry._fields if name != "summary")]
+BREACH = ["at", "case_id", "revision", "kind", "owner", "workflow", "class_", "category"]
 OUTGOING = ["case_id", "route", "topic", "request", "key", "value", "headers", "size", "created_at"]
 
 fixed = attrgetter(*FIXED)
@@ -64,6 +65,11 @@ def to_case(values: Sequence[Any]) -> Case:
 def of_entry(entry: Entry) -> Values:
     # PostgreSQL's text cannot hold NUL.
     return entry.summary.replace("\x00", "\\x00"), *_rest_of_entry(entry)
+
+
+def of_breach(entry: Entry, case: Case) -> Values:
+    its_own = entry.at, entry.case_id, entry.revision, entry.kind, entry.owner
+    return *its_own, case.workflow, case.class_, case.verdict.category
 
 
 def of_outgoing(record: Outgoing, now: int) -> Values:

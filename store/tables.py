@@ -22,8 +22,6 @@ from schemas.vocabulary import OPEN_STATES
 metadata = MetaData()
 
 _OPEN = ", ".join(f"'{state}'" for state in OPEN_STATES)
-# A query must say this word for word, or the planner will not use the index.
-IS_BREACH = "kind IN ('unacknowledged', 'overdue')"
 
 
 def _columns(kind: type[TypeEngine[Any]], names: str) -> list[Column[Any]]:
@@ -71,8 +69,8 @@ cases = Table(
     *_columns(Boolean, "held failed_since_release"),
     *_optional(BigInteger, "due_at deadline acknowledge_by doubted_at released_at published_at"),
     *_optional(BigInteger, "handed_over_at acknowledged_at decided_at ended_at"),
-    *_optional(BigInteger, "review_at erased_at"),
-    *_optional(Text, "previous_id step item_id dependency origin reference root_cause"),
+    *_optional(BigInteger, "assigned_at review_at erased_at"),
+    *_optional(Text, "previous_id next_id step item_id dependency origin reference root_cause"),
     *_optional(Text, "stop asked missed escalated_from acknowledged_by"),
     *_optional(Integer, "request"),
     *_optional(Boolean, "idempotent duplicate_effect partial_effect automation_wrong"),
@@ -123,7 +121,17 @@ history = Table(
     Column("actor", Text),
     Column("detail", LargeBinary),
     Column("event", LargeBinary),
-    _partial_index("breaches", "at", "kind", "owner", "case_id", where=IS_BREACH),
+)
+
+# The history's missed targets again, with what reports group by, so that they need read no case.
+breaches = Table(
+    "breaches",
+    metadata,
+    Column("at", BigInteger, primary_key=True, autoincrement=False),
+    Column("case_id", Text, primary_key=True),
+    Column("revision", Integer, primary_key=True, autoincrement=False),
+    *_columns(Text, "kind owner workflow class_ category"),
+    sqlite_with_rowid=False,
 )
 
 outbox = Table(
@@ -188,7 +196,7 @@ notices = Table(
     Column("subject", Text, primary_key=True),
     Column("due_at", BigInteger, nullable=False),
     Column("pending", BigInteger, nullable=False),  # batches of them since the last message
-    Column("told_at", BigInteger),
+    *_optional(BigInteger, "told_at looked_at"),
     Index("notices_by_due_time", "due_at"),
 )
 

@@ -65,6 +65,7 @@ class Stored(Protocol):
     idempotent: bool | None
     doubted_at: int | None
     erased_at: int | None
+    next_id: str | None
 
     @property
     def rule(self) -> str: ...
@@ -79,6 +80,7 @@ class Standing(NamedTuple):
     has_fallback: bool
     shared_topic: bool
     erased: bool
+    superseded: bool
 
 
 def standing(case: Stored, policy: Policy) -> Standing:
@@ -93,6 +95,7 @@ def standing(case: Stored, policy: Policy) -> Standing:
         settings.fallback is not None,
         case.origin is not None and policy.budget(settings, case.rule).reruns_others(case.origin),
         case.erased_at is not None,
+        case.next_id is not None,
     )
 
 
@@ -116,6 +119,8 @@ def obstacle(action: Action, now: Standing) -> tuple[Ground, str] | None:
         why = "the case is not held"
     elif now.erased:
         why = "the case's data has been erased"
+    elif now.superseded:
+        why = "its item has a later case"
     elif now.unreadable and row.request not in (None, Request.RETRY):
         why = "the record is unreadable, so no workflow can be asked"
     elif action is Action.FALLBACK and not now.has_fallback:

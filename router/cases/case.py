@@ -63,11 +63,13 @@ class Case:
     due_at: int | None = None  # when its timer next fires; None once it has ended
     dependency: str | None = None
     reference: str | None = None
+    next_id: str | None = None  # the item's next case; the store sets it
 
     owner: str = ""
     routed_to: str = ""  # the policy's choice, which a person or an escalation may have changed
     escalated_from: str | None = None  # whose chain it is going up
-    acknowledged_by: str | None = None  # since it last came to its owner
+    assigned_at: int | None = None  # when it last came to its owner
+    acknowledged_by: str | None = None  # since then
     acknowledge_by: int | None = None  # None once that is met or missed
     deadline: int | None = None  # when its owner should have resolved it
     missed: Missed | None = None  # by its present owner

@@ -43,7 +43,7 @@ def start(case: Case, owners: Owners, now: int, *, afresh: bool) -> None:
     deadline = targets.after(now, targets.resolve_within)
     case.deadline = min(deadline, case.deadline or deadline)
     if afresh:
-        case.acknowledged_by = None
+        case.assigned_at, case.acknowledged_by = now, None
     if afresh or case.acknowledge_by:
         by = targets.after(now, targets.acknowledge_within)
         by = min(by, case.acknowledge_by or by)

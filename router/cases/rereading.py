@@ -19,6 +19,9 @@ def read_again(change: Change, acted: Acted) -> list[Report]:
     """
     record = originals.unpack(change.case.original or b"").record
     if acted.order.corrects:
+        if not acted.actor.may_send:
+            said = "A record given in its place could be any event, so that needs the role sender."
+            raise RefusedError(Ground.NO_AUTHORITY, said)
         record = replace(record, value=_corrected(acted.order))
     source = acted.sources.get(record.topic, ANY_SOURCE)
     decoded = decode(record, now=change.now, source=source)

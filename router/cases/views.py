@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from router.cases import packets
-from router.cases.acting import FINDINGS
 from router.cases.case import Case, Entry
 from router.formats import exact_json
 from router.formats.drafts import Members
@@ -13,15 +12,18 @@ from router.redaction.redaction import Screen
 from router.times import rfc3339
 
 _TIMES = ("opened_at", "ended_at", "acknowledge_by", "review_at", "erased_at")
-_PLAIN = ("state", "revision", "acknowledged_by", *FINDINGS)
+_PLAIN = (
+    *("state", "revision", "acknowledged_by"),
+    *("duplicate_effect", "partial_effect", "automation_wrong"),
+)
 
 
 def summary(case: Case, policy: Policy) -> Members:
     """`schemas.answers.CaseSummary`."""
-    more = {"reference": case.reference}
+    more = {"reference": case.reference, "root_cause": case.root_cause}
     packet = packets.packet(case, policy, packets.next_due(case), more)
     shown: Members = exact_json.loads(policy.redaction.packet(packet, for_people=True))
-    standing = {name: getattr(case, name) for name in _PLAIN}
+    standing = {name: getattr(case, name) for name in _PLAIN} | {"next_case_id": case.next_id}
     times = {name: rfc3339(at) for name in _TIMES if (at := getattr(case, name))}
     return _given(standing) | {"overdue": case.missed is not None} | times | shown
 
@@ -63,7 +65,7 @@ def _entry(entry: Entry, screen: Screen) -> Members:
         detail[name] = screen.members(detail[name])
     if "ai" in detail:
         detail["ai"] = screen.members({"ai": detail["ai"]})["ai"]
-    for name in detail.keys() & {"note", "reference"}:
+    for name in detail.keys() & {"note", "reference", "root_cause"}:
         detail[name] = screen.text(detail[name])
     said = {
         "revision": entry.revision,

@@ -26,7 +26,7 @@ class Causes(NamedTuple):
 
 
 def commonest(
-    database: Database, connection: sa.Connection, scope: Scope, policy: Policy
+    connection: sa.Connection, database: Database, scope: Scope, policy: Policy
 ) -> Causes:
     c = cases.c
     grouped = (
@@ -79,11 +79,12 @@ def _cause(row: Any, shown: dict[str, Any]) -> Cause:
     )
 
 
-def recorded(connection: sa.Connection, scope: Scope) -> list[RootCause]:
+def recorded(connection: sa.Connection, scope: Scope, policy: Policy) -> list[RootCause]:
     cause, count = cases.c.root_cause, sa.func.count()
     query = sa.select(cause, count).where(cause.is_not(None), *scope.arrived).group_by(cause)
     found = connection.execute(query.order_by(count.desc(), cause).limit(_LISTED))
-    return [RootCause(root_cause=name, count=n) for name, n in found]
+    shown = policy.redaction.screen().text
+    return [RootCause(root_cause=shown(name), count=n) for name, n in found]
 
 
 def exception_rates(

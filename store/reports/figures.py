@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 import sqlalchemy as sa
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from router.cases.case import Missed
 from schemas.report import Breaches, Dimension, Durations, Figures, Success
 from schemas.vocabulary import OPEN_STATES, State
-from store.tables import IS_BREACH, cases, history
+from store.tables import breaches, cases
 
 Key = tuple[str, ...]
 
@@ -20,7 +20,7 @@ _c = cases.c
 _COLUMNS = {"workflow": _c.workflow, "class": _c.class_, "category": _c.category, "owner": _c.owner}
 _DONE = _c.state.in_([State.COMPLETED.value, State.COMPLETED_VIA_FALLBACK.value])
 _UNKNOWN = (State.RETRY_SCHEDULED, State.AWAITING_OUTCOME, State.RECONCILING, State.UNCONFIRMED)
-_UNATTENDED = _c.handed_over_at.is_(None) & (_c.fallbacks == 0) & (_c.recoveries == 0)
+_UNATTENDED = _c.handed_over_at.is_(None) & _c.decided_at.is_(None) & (_c.fallbacks == 0)
 _COUNTS: dict[str, sa.ColumnElement[bool]] = {
     "retried": _c.retries > 0,
     "retry_succeeded": (_c.retries > 0) & _DONE & _UNATTENDED,
@@ -136,23 +136,19 @@ def still_open(connection: sa.Connection, scope: Scope, by: Sequence[Dimension])
     return found
 
 
-def breaches(
+def missed(
     connection: sa.Connection, scope: Scope, by: Sequence[Dimension], owners: Sequence[set[str]]
 ) -> dict[Key, Sums]:
     """A breach counts against the owner who missed the target, wherever the case is now."""
-    keys: list[Any] = [history.c.owner if name == "owner" else _COLUMNS[name] for name in by]
-    query = sa.select(history.c.kind, sa.func.count(), *keys).select_from(history)
-    if scope.conditions or set(by) - {"owner"}:
-        query = query.join(cases, _c.id == history.c.case_id)
-    query = query.where(
-        sa.text(IS_BREACH),
-        history.c.at >= scope.since,
-        history.c.at < scope.until,
-        *(history.c.owner.in_(sorted(each)) for each in owners),
-        *scope.conditions,
-    )
+    b = breaches.c
+    keys = [b[_COLUMNS[name].name] for name in by]
+    query = sa.select(b.kind, sa.func.count(), *keys).select_from(breaches)
+    if scope.conditions:
+        query = query.join(cases, _c.id == b.case_id).where(*scope.conditions)
+    query = query.where(b.at >= scope.since, b.at < scope.until)
+    query = query.where(*(b.owner.in_(sorted(each)) for each in owners))
     found: defaultdict[Key, Sums] = defaultdict(Sums)
-    for kind, count, *key in connection.execute(query.group_by(history.c.kind, *keys)):
+    for kind, count, *key in connection.execute(query.group_by(b.kind, *keys)):
         found[tuple(key)].counts[kind] = count
     return found
 

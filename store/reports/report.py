@@ -1,7 +1,10 @@
 """A whole report."""
 
+import os
+import sys
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from router.cases.authority import Actor
@@ -42,22 +45,27 @@ def make(
     owners = [{label(each) for each in wanted.owner}] if wanted.owner else []
     owners += [] if actor.sees_all else [set(actor.owners)]
 
-    def ask(question: Callable[..., Found], *arguments: Any) -> Found:
-        with database.reading() as connection:
-            return question(connection, *arguments)
+    # A success has no class or owner, so any other filter would make a rate a false one.
+    given = wanted.model_dump(include=set(Filter.model_fields), exclude_defaults=True)
+    has_rates = actor.sees_all and given.keys() <= {"workflow"}
+    workflows = [label(each) for each in wanted.workflow]
 
-    with ThreadPoolExecutor(1, "report") as beside:
-        breaches = beside.submit(ask, figures.breaches, unowned, by, owners)
-        still_open = beside.submit(ask, figures.still_open, scope, by)
+    with ThreadPoolExecutor(2, "report", _give_way) as pool:
+
+        def ask(question: Callable[..., Found], *arguments: Any) -> Future[Found]:
+            def answer() -> Found:
+                with database.reading() as connection:
+                    return question(connection, *arguments)
+
+            return pool.submit(answer)
+
         arrivals = ask(figures.arrivals, scope, by)
-        commonest = ask(lambda connection: causes.commonest(database, connection, scope, policy))
-        root_causes, rates = ask(causes.recorded, scope), []
-        # A success has no class or owner, so any other filter would make the rate a false one.
-        given = wanted.model_dump(include=set(Filter.model_fields), exclude_defaults=True)
-        if actor.sees_all and given.keys() <= {"workflow"}:
-            rates = ask(causes.exception_rates, scope, [label(each) for each in wanted.workflow])
-        parts = [arrivals, breaches.result(), still_open.result()]
+        commonest = ask(causes.commonest, database, scope, policy)
+        others = ask(figures.missed, unowned, by, owners), ask(figures.still_open, scope, by)
+        root_causes = ask(causes.recorded, scope, policy)
+        rates = ask(causes.exception_rates, scope, workflows).result() if has_rates else []
 
+    parts = [each.result() for each in (arrivals, *others)]
     sums = {
         key: Sums.of_all(part[key] for part in parts if key in part)
         for key in {key for part in parts for key in part}
@@ -74,10 +82,17 @@ def make(
             "total": Sums.of_all(sums.values()).figures(),
             "groups": groups,
             "more_groups": len(order[_GROUPS:]),
-            "top_causes": commonest.top,
-            "repeat_causes": commonest.repeated,
-            "unknown_errors": commonest.unknown,
-            "root_causes": root_causes,
+            "top_causes": commonest.result().top,
+            "repeat_causes": commonest.result().repeated,
+            "unknown_errors": commonest.result().unknown,
+            "root_causes": root_causes.result(),
             "exception_rates": rates,
         }
     )
+
+
+def _give_way() -> None:
+    """SQLite works in the thread that asks. Only on Linux can one thread have its own priority."""
+    if sys.platform == "linux":
+        thread = threading.get_native_id()
+        os.setpriority(os.PRIO_PROCESS, thread, os.getpriority(os.PRIO_PROCESS, thread) + 10)

@@ -102,7 +102,9 @@ def test_authority_is_checked_when_selecting_and_again_when_acting(desk, api, de
 
 def test_changes_go_into_each_payload_and_are_not_kept_afterwards(desk, api, denied):
     wanted = {"item_id": ["INV-1", "INV-2"]}
-    api.post("bulk-actions", RETRY | {"filter": wanted, "changes": {"account": "A-77"}})
+    api.post(
+        "bulk-actions", RETRY | {"filter": wanted, "changes": {"account": "A-77"}, "note": "A-77"}
+    )
     desk.run_bulk_actions()
     payloads = sorted((json.loads(r.value)["payload"] for r in desk.store.publish()), key=str)
     assert payloads == [{"n": 1, "account": "A-77"}, {"n": 2, "account": "A-77"}]

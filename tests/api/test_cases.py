@@ -165,6 +165,17 @@ def test_a_refusal_is_a_problem_that_names_its_cause_and_changes_nothing(desk, a
     assert api.case() == case
 
 
+def test_a_case_that_has_a_successor_names_it_and_cannot_be_reopened_or_reviewed(desk, api):
+    desk.store.send(mismatch())
+    first = api.act(api.case(), "resolve", resolution="contained", note="For now.")
+    desk.store.now += 31 * DAY
+    assert (first["actions"], len(api.cases(review_due=True))) == (["reopen"], 1)
+    desk.store.send(mismatch())
+    first = api.get(f"cases/{first['case_id']}")
+    assert (first["next_case_id"], first["actions"]) == (api.case()["case_id"], [])
+    assert api.cases(review_due=True) == []
+
+
 def test_peoples_text_stays_text(desk, api):
     desk.store.send(mismatch())
     note = "<script>\x00'; DROP TABLE cases; -- \U0001f600"
@@ -187,6 +198,7 @@ def test_an_unreadable_record_is_read_again_once_it_is_corrected(desk, api):
     desk.store.send(b'{"workflow": "invoices", "item_id": "INV-1", "err')
     (case,) = api.cases(**{"class": "unreadable"})
     assert "still unreadable" in api.attempt(case, "retry").json()["detail"]
+    assert desk.api("on-call").attempt(case, "retry", payload=mismatch()).status_code == 403
     assert api.act(case, "retry", payload=mismatch())["state"] == "handed_off"
     assert api.case("INV-1")["class"] == "business"
 
@@ -204,7 +216,7 @@ def test_what_the_policy_hides_is_in_nothing_that_people_get_but_is_in_the_retry
     api.act(case, "retry", payload=case["payload"] | {"total": 2})
     assert json.loads(desk.store.publish()[0].value)["payload"] == {"iban": old, "total": 2}
     desk.store.send(failure(error, attempt=2))
-    api.act(api.case(), "retry", changes={"iban": new})
+    api.act(api.case(), "retry", changes={"iban": new}, root_cause=f"password={key}")
 
     path = f"cases/{case['case_id']}"
     for reply in (

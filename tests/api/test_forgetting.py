@@ -1,10 +1,15 @@
 """Erasure and retention."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sa
 
 from schemas.durations import DAY
 from store import retention, tables
 from tests.support.events import TIMED_OUT, UNAUTHORIZED, event, failure, success
+from tests.support.waiting import wait_until
 
 ERASE = {"item_id": "Marlowe-1", "note": "Request 17."}
 
@@ -122,6 +127,27 @@ def test_closed_cases_and_old_keys_expire_in_batches_and_open_cases_never(desk, 
     store.now += 3000 * DAY
     sweep(store)
     assert [len(api.case("open")["history"]), len(api.cases())] == [2, 1]
+
+
+@pytest.mark.parametrize("store_url", ["postgresql"], indirect=True)
+def test_an_item_that_fails_while_it_is_being_swept_keeps_its_case(desk, api, monkeypatch):
+    store, gate = desk.store, sa.func.pg_advisory_xact_lock_shared(1)
+    store.send(success())
+    store.now += 15 * DAY
+    lock = sa.Select.with_for_update
+
+    def lock_late(query, **how):
+        """Stops the statement between its snapshot and its locks."""
+        waits = query.where(sa.select(gate.cast(sa.Text) == "").scalar_subquery())
+        return lock(waits if "FROM items" in str(query) else query, **how)
+
+    monkeypatch.setattr(sa.Select, "with_for_update", lock_late)
+    with ThreadPoolExecutor() as pool, store.database.writing() as gatekeeper:
+        gatekeeper.execute(sa.select(sa.func.pg_advisory_xact_lock(1)))
+        pool.submit(sweep, store)
+        wait_until(lambda: gatekeeper.scalar(sa.text("SELECT 1 FROM pg_locks WHERE NOT granted")))
+        store.send(failure(TIMED_OUT))
+    assert store.send(failure()) == {"joined": 1}
 
 
 def test_a_case_is_kept_while_kafka_has_yet_to_take_its_record(desk, api):

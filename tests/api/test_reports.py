@@ -127,6 +127,13 @@ def test_an_earlier_period_is_as_it_stood_at_its_end(api, day):
         assert api.request("GET", "report", **period).status_code == 422
 
 
+def test_a_retry_that_a_person_completed_is_no_success_of_the_routers(desk, api):
+    desk.store.send(failure())
+    desk.store.wait(MINUTE)
+    api.act(api.case(), "resolve", resolution="completed", reference="R", note="By hand.")
+    assert api.get("report")["total"]["retry"]["rate"] == 0
+
+
 def test_an_unknown_errors_draft_rule_catches_its_like_and_no_other(api, day):
     (unknown,) = api.get("report")["unknown_errors"]
     assert unknown["count"] == 3

@@ -47,7 +47,9 @@ def after(store, wait, failing=()):
     tried = []
     while due := deliveries.claim(store.database, []):
         if due.state == "failed":
-            list(deliveries.escalate_past(store.database, due, store.policy))
+            for keys in deliveries.unheard_of(store.database, due):
+                deliveries.escalate_past(store.database, due.owner, keys, store.policy)
+            deliveries.close(store.database, due)
             continue
         problem = "refused" if (due.owner, due.channel) in failing else None
         deliveries.record(store.database, due, problem, give_up_after=10 * MINUTE)
@@ -81,6 +83,27 @@ def test_the_quiet_ends_once_the_cases_that_were_told_of_have_gone(store):
     store.wait(MINUTE)
     denied(store, "second")
     assert gist(after(store, 30 * SECOND)) == [("engineering", "assigned", [1])]
+
+
+def test_working_through_a_cause_oldest_first_does_not_end_its_quiet(store):
+    denied(store, "first")
+    after(store, MINUTE)
+    store.wait(SECOND)
+    denied(store, "second")
+    assert after(store, MINUTE) == []
+    act(store, cases(store)[0], "cancel", note="Gone.")
+    assert after(store, MINUTE) == []
+
+
+def test_an_older_case_that_comes_to_an_owner_whose_cause_had_run_out_is_told_of(store):
+    denied(store, 1, 2)
+    first, second = cases(store)
+    act(store, first, "escalate")
+    after(store, MINUTE)
+    act(store, cases(store)[0], "cancel", note="Gone.")
+    store.wait(SECOND)
+    act(store, second, "escalate")
+    assert gist(after(store, 30 * SECOND)) == [("leads", "escalated", [1])]
 
 
 def test_a_case_that_is_dealt_with_in_time_is_not_told_of(store):

@@ -1,6 +1,7 @@
 """The pure core, driven by hand: items in a dict, and a clock that the test moves."""
 
 import json
+from dataclasses import replace
 
 from router.cases import arrivals, identity
 from router.cases.authority import Actor
@@ -84,6 +85,8 @@ class World:
         self.items[key] = decision.item
         if case := decision.item.case:
             self.cases[case.id] = case
+            if earlier := self.cases.get(case.previous_id):
+                self.cases[earlier.id] = replace(earlier, next_id=case.id)
         self.history += decision.entries
         self.notices += decision.notices
         for record in decision.outgoing:

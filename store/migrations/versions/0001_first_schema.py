@@ -22,6 +22,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("opened_at", "case_id"),
     )
     op.create_table(
+        "breaches",
+        sa.Column("at", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("case_id", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("workflow", sa.Text(), nullable=False),
+        sa.Column("class_", sa.Text(), nullable=False),
+        sa.Column("category", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("at", "case_id", "revision"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "bulk_actions",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
@@ -87,9 +100,11 @@ def upgrade() -> None:
         sa.Column("acknowledged_at", sa.BigInteger()),
         sa.Column("decided_at", sa.BigInteger()),
         sa.Column("ended_at", sa.BigInteger()),
+        sa.Column("assigned_at", sa.BigInteger()),
         sa.Column("review_at", sa.BigInteger()),
         sa.Column("erased_at", sa.BigInteger()),
         sa.Column("previous_id", sa.Text()),
+        sa.Column("next_id", sa.Text()),
         sa.Column("step", sa.Text()),
         sa.Column("item_id", sa.Text()),
         sa.Column("dependency", sa.Text()),
@@ -205,13 +220,6 @@ def upgrade() -> None:
         sa.Column("event", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("opened_at", "case_id", "revision"),
     )
-    op.create_index(
-        "breaches",
-        "history",
-        ["at", "kind", "owner", "case_id"],
-        sqlite_where=sa.text("kind IN ('unacknowledged', 'overdue')"),
-        postgresql_where=sa.text("kind IN ('unacknowledged', 'overdue')"),
-    )
     op.create_table(
         "items",
         sa.Column("key", sa.LargeBinary(), nullable=False),
@@ -228,6 +236,7 @@ def upgrade() -> None:
         sa.Column("due_at", sa.BigInteger(), nullable=False),
         sa.Column("pending", sa.BigInteger(), nullable=False),
         sa.Column("told_at", sa.BigInteger()),
+        sa.Column("looked_at", sa.BigInteger()),
         sa.PrimaryKeyConstraint("owner", "kind", "subject"),
     )
     op.create_index("notices_by_due_time", "notices", ["due_at"])
