@@ -15,7 +15,7 @@ from examples.invoices.worker import InvoiceWorkflow
 from router.cases.identity import message_id
 from schemas import topics
 from store.database import open_database
-from store.tables import bodies, cases, history, items
+from store.tables import bodies, cases, history, items, notices
 from tests.support.events import as_bytes
 from tests.support.receivers import SECRET, webhook_receiver
 from tests.support.rig import ROOT, Rig
@@ -152,6 +152,18 @@ class Office:
 
     def until(self, condition):
         return wait_until(condition, explain=lambda: (self._said[-10:], self.router.log_text()))
+
+    def until_the_notifier_has_seen(self, fingerprint):
+        """Until it has looked at that cause since its last case came."""
+        last = sa.select(sa.func.max(cases.c.assigned_at)).where(cases.c.fingerprint == fingerprint)
+        seen = (notices.c.subject == fingerprint) & (notices.c.looked_at >= last.scalar_subquery())
+        with closing(open_database(self.rig.store_url, as_router=False)) as database:
+
+            def has_seen():
+                with database.reading() as connection:
+                    return connection.scalar(sa.select(sa.exists().where(seen)))
+
+            self.until(has_seen)
 
     def let_pass(self, case, **duration):
         """Moves the case's stored times back, so that it is as if that much time had gone by."""

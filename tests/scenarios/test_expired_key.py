@@ -48,6 +48,8 @@ def test_an_expired_key_makes_one_message_and_one_bulk_retry_posts_each_invoice_
     office.submit(scanned("INV-OTHER", order="PO-UNKNOWN"))
     other = engineer.case("INV-OTHER", state="needs_review")
 
+    # Were all the cases that it had seen retried first, the rest would count as a new outbreak.
+    office.until_the_notifier_has_seen(cause["fingerprint"])
     keys["fr"] = erp.issue_key()
     order = {"action": "retry", "filter": {"fingerprint": cause["fingerprint"]}, "note": "Renewed."}
     preview = engineer.post("bulk-actions", order | {"dry_run": True})
