@@ -1,6 +1,6 @@
 """`report`: a period's figures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
 import click
@@ -13,6 +13,28 @@ from router.text import brief
 from schemas.report import Cause, Dimension, Durations, Figures, Report, Success
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+# Three, so that each fits 80 columns.
+_TABLES: tuple[dict[str, Callable[[Figures], object]], ...] = (
+    {
+        "Arrived": lambda f: f.arrivals,
+        "Open": lambda f: f.open,
+        "Oldest": lambda f: _span(f.oldest_open_seconds),
+        "Seen late": lambda f: f.breaches.acknowledge,
+        "Overdue": lambda f: f.breaches.resolve,
+    },
+    {
+        "Retries OK": lambda f: _success(f.retry),
+        "Recovered": lambda f: _success(f.recovery),
+        "Undone": lambda f: _percent(f.compensation_rate),
+        "Rework": lambda f: f.rework,
+        "Doubled": lambda f: f.duplicate_effects,
+    },
+    {
+        "To acknowledge": lambda f: _times(f.time_to_acknowledge),
+        "To decide": lambda f: _times(f.time_to_decide),
+        "To resolve": lambda f: _times(f.time_to_resolve),
+    },
+)
 
 
 @click.command()
@@ -56,28 +78,10 @@ def _figures(made: Report) -> None:
         (" / ".join(name or "-" for name in group.by.values()), group) for group in made.groups
     ]
     named.append(("all", made.total))
-    _table(
-        ["", "Arrived", "Open", "Oldest", "Late ack", "Overdue", "To ack", "Decide", "Resolve"],
-        [
-            [
-                *(name, each.arrivals, each.open, _span(each.oldest_open_seconds)),
-                *(each.breaches.acknowledge, each.breaches.resolve),
-                *map(_times, (each.time_to_acknowledge, each.time_to_decide, each.time_to_resolve)),
-            ]
-            for name, each in named
-        ],
-    )
+    for columns in _TABLES:
+        rows = [[name, *(cell(each) for cell in columns.values())] for name, each in named]
+        _table(["", *columns], rows)
     showing.line("Times are the median, then the 90th percentile.")
-    _table(
-        ["", "Retry success", "Recovery success", "Compensated", "Rework", "Duplicate effects"],
-        [
-            [
-                *(name, _success(each.retry), _success(each.recovery)),
-                *(_percent(each.compensation_rate), each.rework, each.duplicate_effects),
-            ]
-            for name, each in named
-        ],
-    )
     if made.more_groups:
         showing.line(f"{made.more_groups} smaller groups are counted only in the total.")
 

@@ -18,7 +18,7 @@ _WHY_STOPPED = {
     Stop.CONFLICTING_REPORTS: "The step was also reported to have succeeded, or been undone.",
     Stop.ENDED_BEFORE: "It belongs to work whose case had been ended, so it is not retried.",
     Stop.DECISION_FAILED: "This was the answer to an approval or a fallback.",
-    Stop.NOT_RECONCILED: "The workflow was asked to look in the destination, and has not said.",
+    Stop.NOT_RECONCILED: "The workflow was asked to look in the destination, and gave no result.",
     Stop.MAY_STILL_RUN: (
         "The workflow found nothing in the destination, but attempt {attempt} was never "
         "answered, and may still be waiting for a worker."
