@@ -22,7 +22,7 @@ from router.text import brief, printable
 )
 @click.option("--now", type=values.instant, metavar="TIME", help="Decide as if it were this time.")
 @options.topic_option
-@options.settings_options("policy", "topic_prefix")
+@options.settings_options("policy", "topic_prefix", "public_url")
 def route(
     file: BinaryIO, as_json: bool, explain: bool, now: int | None, topic: str | None, **given: Any
 ) -> None:
@@ -32,7 +32,7 @@ def route(
     the first for its item.
     """
     settings = options.read_settings(given)
-    policy = options.read_policy(settings)
+    policy = options.read_policy(settings).served_at(settings.public_url)
     source = options.choose_source(settings, policy, topic)
     now = now or time.time_ns() // 1_000_000
 

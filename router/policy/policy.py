@@ -106,7 +106,7 @@ class Policy:
         return served
 
     def link(self, case_id: str) -> str | None:
-        return self._public_url and f"{self._public_url}/cases/{case_id}"
+        return f"{self._public_url}/cases/{case_id}" if self._public_url else None
 
     def step(self, workflow: str, step: str | None) -> StepSettings:
         steps = self._steps

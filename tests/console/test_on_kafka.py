@@ -18,6 +18,7 @@ CLI = [sys.executable, "-m", "console"]
 @on_sqlite
 def test_what_emit_sends_tail_shows_just_as_route_foretold(rig):
     rig.set_policy("defaults: {retry: {initial_delay: 10ms}}")
+    rig.environment["EXR_PUBLIC_URL"] = "https://cases.example"
     content = (ROOT / "examples/events.jsonl").read_text().replace("\n", "\r\n").encode("utf-16")
     assert b"Sent 6 of 6 records" in rig.run("emit", "-", stdin=content).stdout
     router = rig.start()
