@@ -27,22 +27,22 @@ from store import tokens
 from store.database import open_database
 
 _WAITING = {"state": "needs_review"}
-_EVENTS_A_SECOND = 1000
 _PHASE_SECONDS = 20
 
 
 @click.command()
 @click.option("--cases", "count", default=1_000_000, show_default=True)
 @click.option("--store", help="An empty PostgreSQL database on this machine. Default: SQLite.")
-def main(count: int, store: str | None) -> None:
+@click.option("--rate", default=1000, show_default=True, help="Events a second to send.")
+def main(count: int, store: str | None, rate: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = store or f"sqlite:///{folder}/store.db"
         say(f"Storing {count:,} cases")
         full_store.fill(store, f"sqlite:///{folder}/sample.db", count)
-        measure(store)
+        _measure(store, rate)
 
 
-def measure(store: str) -> None:
+def _measure(store: str, rate: int) -> None:
     prefix = f"bench-{uuid.uuid4().hex[:8]}-"
     with local_kafka(say) as broker, _router(broker.bootstrap_servers, prefix, store) as api:
         report = api.get("report").raise_for_status().json()
@@ -62,8 +62,8 @@ def measure(store: str) -> None:
         for name, request in requests.items():
             click.echo(f"  {name + ':':32}{_spread(_timed(api, *request, seconds=4))}")
 
-        click.echo(f"With {_EVENTS_A_SECOND:,} events a second coming in:")
-        with _input(broker.bootstrap_servers, prefix) as since:
+        click.echo(f"With {rate:,} events a second coming in:")
+        with _input(broker.bootstrap_servers, prefix, rate) as since:
             for name in ("nothing", "a queue's first page", "the week's report"):
                 began = time.time()
                 if name in requests:
@@ -114,9 +114,9 @@ def _router(servers: str, prefix: str, store: str) -> Iterator[httpx.Client]:
 
 
 @contextmanager
-def _input(servers: str, prefix: str) -> Iterator[Callable[[float], str]]:
+def _input(servers: str, prefix: str, rate: int) -> Iterator[Callable[[float], str]]:
     """Sends failures at a steady rate. Yields a function that says how they fared since a time."""
-    records, _ = events.make(_EVENTS_A_SECOND * _PHASE_SECONDS * 6)
+    records, _ = events.make(rate * _PHASE_SECONDS * 6)
     heard: list[float] = []
     waits: list[tuple[float, float]] = []
     stop = threading.Event()
@@ -129,7 +129,7 @@ def _input(servers: str, prefix: str) -> Iterator[Callable[[float], str]]:
         consumer.assign([TopicPartition(t, p, 0) for t in reviews for p in found[t].partitions])
         began, sent = time.monotonic(), 0
         while not stop.is_set():
-            due = int((time.monotonic() - began) * _EVENTS_A_SECOND)
+            due = int((time.monotonic() - began) * rate)
             for record in records[sent:due]:
                 producer.produce(prefix + topics.FAILURES, record)
             sent = due
