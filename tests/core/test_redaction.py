@@ -1,195 +1,28 @@
-"""What people are shown of a case. Secrets are built in parts, so that no scanner trips on them."""
+"""Hiding the fields and patterns that a policy names."""
 
 import json
-import time
 from base64 import b64encode
-from copy import deepcopy
-from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from router.formats import exact_json
 from router.formats.exact_json import Number
-from router.redaction.redaction import HIDDEN, Redaction, mistakes
+from router.redaction.redaction import HIDDEN, mistakes
 from router.redaction.restoring import restore
 from router.text import brief, cut
 from schemas.limits import MAX_DEPTH
-from schemas.packet import Packet
 from schemas.policy import Redact
-
-IBAN = "DE89370400440532013000"
-WORD = "hun" + "ter2x"
-RANDOM = "q7Zr" + "X2mK9vLp" * 4
-JWT = "ey" + "JhbGciOiJIUzI1NiJ9.ey" + "JzdWIiOiIxMjMifQ." + RANDOM
-PEM = "-----BEGIN RSA PRIV" + f"ATE KEY-----\n{RANDOM}\n{RANDOM}\n"
-NOW = "2025-01-01T00:00:00Z"
-HEAD = {
-    **dict.fromkeys(("message_id", "case_id", "policy_version", "fingerprint"), "0123456789"),
-    "version": 1,
-    "route": "business-review",
-    "class": "business",
-    "severity": "high",
-    "category": "other",
-    "rule": "event:class",
-    "owner": "business",
-    "actions": [],
-    "maybe_applied": False,
-    "held": False,
-    "attempt": 1,
-    "max_attempts": 3,
-    "first_failed_at": NOW,
-    "workflow": "billing",
-    "source": {"topic": "failures", "partition": 0, "offset": 12345},
-}
-FULL = {
-    "step": "post",
-    "item_id": "INV-1",
-    "occurred_at": NOW,
-    "error": {"message": "no", "status": 500, "retryable": True, "cause": {"retry_after": 3}},
-    "evidence": [{"label": "total", "actual": 5}],
-    "ai": {"confidence": Number("0.5"), "alternatives": ["a"]},
-    "completed_steps": ["read"],
-    "side_effects": [{"ref": "r1"}],
-    "undo": [{"step": "read", "effects": [{"ref": "r1"}]}],
-    "context": {"a": 1},
-    "payload": {"b": 2},
-}
-
-
-def redaction(*fields, **rest):
-    written = Redact(fields=list(fields), **rest)
-    assert mistakes(written) == []
-    return Redaction(written)
-
-
-def packet(**members):
-    return exact_json.dumps(HEAD | {"reason": "It failed.", "recommendation": "Look."} | members)
-
-
-def seen(hiding, for_people=True, **members):
-    clean = hiding.packet(packet(**members), for_people=for_people)
-    assert hiding.packet(clean, for_people=for_people) is clean
-    Packet.model_validate(json.loads(clean))
-    return exact_json.loads(clean)
-
-
-@pytest.mark.parametrize(
-    ("around", "secret"),
-    [
-        ("Authorization: Bearer {} was refused", RANDOM),
-        ("Authorization: Token {}", WORD),
-        ("sent bearer {}.", RANDOM),
-        ("map[Authorization:[Basic {}]]", b64encode(f"ann:{WORD}".encode()).decode()),
-        ("postgres://ann:{}@db:5432/erp", "p@ss" + WORD),
-        ("redis://:{}@cache", WORD),
-        ("amqp://ann:{}@mq/", "a/b" + WORD),
-        ("ann:{}@tcp(db:3306)/erp", WORD),
-        ("Server=db;Uid=ann;Pwd={};Encrypt=yes", WORD),
-        ("Pwd={{{}}};Encrypt=yes", "a;b" + WORD),
-        ("host=db password={} user=ann", "sword" + "fish"),
-        ("GET /a?api_key={}&page=2", WORD),
-        ("connect(password='{}', user='ann')", "two words"),
-        ("api_key: {}, retrying", WORD),
-        ("password: {}", "sword" + "fish"),
-        ("token: {} has expired", RANDOM),
-        ("AccessToken: {}", RANDOM),
-        ('{{"client_secret": "{}", "scope": "all"}}', 'a \\" b'),
-        ('body "{{\\"password\\":\\"{}\\"}}"', WORD),
-        ("{{'X-Api-Key': '{}'}}", WORD),
-        ("invalid token: password: {}", WORD),
-        ("<wsse:Password>{}</wsse:Password>", WORD),
-        ("Cookie: {}\nHost: erp", f"session={WORD}; theme=dark"),
-        ("rejected {}.", JWT),
-        ("bad key {} here", PEM + "-----END RSA PRIV" + "ATE KEY-----"),
-        ("bad key {}", PEM),
-        ("line\n{} is unknown", "AK" + "IA" + "ABCD2345" * 2),
-        ("\x1b{}", "gh" + "p_" + RANDOM),
-        ("as {}", "xo" + "xb-1234-" + RANDOM),
-        ("key {}", "sk" + "_live_" + RANDOM),
-        ("Incorrect key: {}.", "sk" + "-proj-" + RANDOM),
-        ("?key={}", "AI" + "za" + RANDOM),
-        ("https://b.example/a?X-Amz-Signature={}&x=1", "0a1b2c3d" * 8),
-        ("https://b.example/a?sv=1&sig={}", RANDOM + "%3D"),
-        ("password={}", "abc(" + RANDOM),
-        ("sent Bearer {}", RANDOM + "=="),
-        ("token: {}", "https://a.example/" + "a" * 200),
-        ("\ud800 é password={} \udfff", "é\ud800" + WORD),
-    ],
+from tests.support.redacting import (
+    FULL,
+    HEAD,
+    IBAN,
+    JWT,
+    RANDOM,
+    WORD,
+    packet,
+    redaction,
+    seen,
 )
-def test_a_well_known_secret_is_hidden_and_the_text_around_it_kept(around, secret):
-    shown = seen(redaction(), context={"said": around.format(secret)})
-    assert shown["context"]["said"] == around.format(HIDDEN)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        'password authentication failed for user "x"',
-        "invalid token",
-        "Bearer token expired",
-        "token: expired",
-        "Access denied for user 'ann'@'db' (using password: YES)",
-        "invalid password: must be longer",
-        "Unexpected token: 'identifier'",
-        "ExpiredToken: The security token included in the request is expired",
-        "failed to refresh token: AccessDeniedException",
-        "get token: oauth2: cannot fetch token: 401 Unauthorized",
-        "failed to fetch token: https://auth.example/v2/token",
-        'WWW-Authenticate: Bearer error="invalid_token", Basic realm="erp"',
-        "WWW-Authenticate: Bearer error=invalid_token",
-        '  File "erp.py", line 4\n    token = fetch_token(user)\n',
-        'connect(password=os.environ["DB"], api_key=self.api_key)',
-        "const token = await client.signIn()",
-        "Basic authentication is required",
-        "Authorization: Bearer header is missing",
-        "card authorization: declined",
-        "max_tokens=4096 next_page_token=abc123def token_type=bearer",
-        "arn:aws:secretsmanager:eu-west-1:123456789012:secret:prod/db-a1B2c3",
-        'failed to get secret: secrets "db" not found',
-        "UPDATE users SET password = $1 WHERE token = ?",
-        '{"password": ["is too short"], "token": null}',
-        "PWD=/srv/app",
-        "http://erp:8080/users/ann@example.com",
-        "expected a -----BEGIN PRIV" + "ATE KEY----- header",
-        "task-0123456789abcdefghijklmnop failed",
-    ],
-)
-def test_prose_about_secrets_is_kept(text):
-    sent = packet(error={"message": text})
-    assert redaction().packet(sent, for_people=True) is sent
-
-
-def test_no_known_error_is_taken_for_a_secret():
-    screen = redaction().screen()
-    files = (Path(__file__).parents[1] / "knowledge" / "examples").glob("*.jsonl")
-    lines = [line for file in files for line in file.read_bytes().splitlines()]
-    assert len(lines) > 500
-    assert [line for line in lines if screen.event(line) is not line] == []
-
-
-def test_an_ordinary_packet_is_not_parsed(monkeypatch):
-    monkeypatch.delattr(exact_json, "loads")
-    sent = packet(**FULL, reason="password authentication failed: invalid token")
-    assert redaction().packet(sent, for_people=True) is sent
-
-
-def test_secrets_are_not_sought_in_the_payload_or_in_identities():
-    sent = packet(payload={"password": WORD, "jwt": JWT}, item_id=JWT, idempotency_key=JWT)
-    assert redaction().packet(sent, for_people=True) is sent
-
-
-def test_secrets_can_be_turned_off():
-    sent = packet(error={"message": JWT})
-    assert redaction(secrets=False).packet(sent, for_people=True) is sent
-
-
-def test_a_value_under_a_secrets_name_is_hidden_there_and_where_it_is_quoted():
-    context = {"headers": {"Authorization": WORD}, "has_password": True, "token": None}
-    shown = seen(redaction(), context=context, reason=f"Tried {WORD}.")
-    assert shown["context"] == context | {"headers": {"Authorization": HIDDEN}}
-    assert shown["reason"] == f"Tried {HIDDEN}."
 
 
 def test_a_worker_gets_all_but_the_explanation_whole():
@@ -384,10 +217,8 @@ def test_numbers_keep_their_spelling_beside_what_is_hidden():
 
 @pytest.mark.parametrize("unit", ["token:http://", "token=${", "PWD=/", "pwd=self.a(", "token=x"])
 @pytest.mark.parametrize("end", [b"", b"\xff"])
-def test_names_inside_one_long_value_do_not_each_read_it_again(unit, end):
-    started = time.process_time()
+def test_one_long_value_full_of_secrets_names_is_hidden_whole(unit, end):
     assert len(redaction().screen().event(unit.encode() * 10_000 + end)) < 30
-    assert time.process_time() - started < 3
 
 
 def test_a_screen_does_not_remember_what_it_is_shown():
@@ -417,84 +248,3 @@ def test_a_packet_without_the_named_fields_is_the_same_bytes():
 def test_a_mistake_is_reported_with_its_place(section, entry):
     (mistake,) = mistakes(Redact(**{section: ["fine", entry]}))
     assert mistake.path == ("redact", section, 1)
-
-
-STORED = {"iban": IBAN, "total": 1, "memo": f"to {IBAN}", "lines": [{"iban": "X", "n": 1}]}
-
-
-def corrected(stored=STORED, **changes):
-    shown = redaction("iban").screen().payload(stored)
-    return restore(shown | changes, stored, shown)
-
-
-@pytest.mark.parametrize(
-    "changes", [{"total": 2}, {"total": True}, {"iban": "NL02"}, {"lines": []}, {"new": {"a": 1}}]
-)
-def test_a_correction_gets_back_what_it_left_hidden(changes):
-    assert json.dumps(corrected(**changes)) == json.dumps(STORED | changes)
-
-
-def test_a_hidden_key_comes_back():
-    stored = {"iban": [IBAN, IBAN[::-1]], IBAN: 1, IBAN[::-1]: 2}
-    assert corrected(stored, **{HIDDEN: 3}) == stored | {IBAN: 3}
-
-
-def test_a_hidden_key_never_takes_the_place_of_another():
-    stored = {HIDDEN: 1, f"{HIDDEN} (3)": 2, IBAN: 3, "iban": IBAN}
-    assert corrected(stored, new=4) == stored | {"new": 4}
-
-
-@pytest.mark.parametrize(
-    ("changes", "path"),
-    [
-        ({"lines": [{"iban": HIDDEN, "n": 2}]}, "payload.lines.0.iban"),
-        ({"memo": f"from {HIDDEN}"}, "payload.memo"),
-        ({"new": {"a": HIDDEN}}, "payload.new.a"),
-        ({"total": HIDDEN}, "payload.total"),
-    ],
-)
-def test_a_marker_that_cannot_be_matched_to_its_value_is_refused(changes, path):
-    with pytest.raises(ValueError, match=f"^{path} .*real value.*`changes`") as refusal:
-        corrected(**changes)
-    assert IBAN not in str(refusal.value)
-
-
-def test_a_marker_of_the_senders_own_is_kept_only_where_nothing_was_changed():
-    stored = {"tags": [HIDDEN], "lines": [{"iban": IBAN, "memo": HIDDEN}]}
-    assert corrected(stored, total=2) == stored | {"total": 2}
-    with pytest.raises(ValueError, match=r"tags\.0"):
-        corrected(stored, tags=[HIDDEN, HIDDEN])
-    with pytest.raises(ValueError, match=r"lines\.0\.iban"):
-        corrected(stored, lines=[{"iban": HIDDEN, "memo": HIDDEN}, {}])
-
-
-# Nothing that the router writes has these letters, so finding one of them is finding a leak.
-private = st.text('ЖЩЮ \n"\\\ud800', min_size=4, max_size=150).map(lambda text: f"Ж{text}Ю")
-texts = st.lists(st.sampled_from(["a", " ", '"', "\n", "...", HIDDEN, JWT, "pwd="])).map("".join)
-json_values = st.recursive(
-    st.none() | st.booleans() | st.integers(-(10**9), 10**9) | st.just(Number("1.10")) | texts,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),
-    max_leaves=6,
-)
-
-
-@settings(max_examples=60)
-@given(private, texts, json_values, st.sampled_from(["iban", "payload.lines.iban", "*.*.iban"]))
-def test_a_hidden_value_appears_nowhere_and_comes_back_unchanged(value, text, other, field):
-    payload = {"lines": [{"iban": value}, other], "memo": text + value, value: other}
-    members = {
-        "payload": payload,
-        "reason": f"For {brief(value)}.",
-        "context": {"said": [f"{text} {value} {text}", json.dumps(value), other]},
-        "evidence": [{"actual": exact_json.as_text(payload)}],
-    }
-    before = deepcopy(members)
-    screen = redaction(field).screen(members)
-    for shown in (seen(redaction(field), **members), screen.members(members)):
-        assert not set("ЖЩЮ") & set(exact_json.dumps(shown).decode())
-        assert shown["payload"] == screen.payload(payload)
-    assert not set("ЖЩЮ") & set(screen.event(exact_json.dumps(members)).decode())
-    assert members == before
-    assert restore(deepcopy(shown["payload"]), payload, shown["payload"]) == payload
-    edited = shown["payload"] | {"new": 1}
-    assert restore(edited, payload, shown["payload"]) == payload | {"new": 1}

@@ -54,7 +54,7 @@ def test_demo_and_route_work_outside_the_checkout(source, run, tmp_path):
         command, "route", "-", "--json", stdin='{"workflow": "w", "error": {"status": 429}}'
     )
     assert json.loads(routed)["route"] == "retry-with-delay"
-    assert "8 routed, 1 outcome, 1 duplicate, 1 unreadable" in run(command, "demo")
+    assert "12 routed, 4 outcome, 1 duplicate, 1 unreadable" in run(command, "demo")
 
 
 def test_the_client_works_alone_and_each_extra_brings_its_worker(run, tmp_path):
