@@ -1,9 +1,6 @@
 """Queues and reports on a full store, with intake beside them. See docs/performance.md."""
 
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -19,7 +16,7 @@ import httpx
 import orjson
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from benchmarks import events, full_store
+from benchmarks import events, full_store, process
 from console.display import say
 from console.local.kafka import local_kafka
 from schemas import topics
@@ -94,31 +91,19 @@ def _spread(seconds: list[float]) -> str:
 def _router(servers: str, prefix: str, store: str) -> Iterator[httpx.Client]:
     with closing(open_database(store)) as database:
         headers = {"Authorization": f"Bearer {tokens.create(database, 'bench', ['viewer'])}"}
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("EXR_")} | {
-        "EXR_BOOTSTRAP_SERVERS": servers,
-        "EXR_TOPIC_PREFIX": prefix,
-        "EXR_STORE": store,
-        "EXR_METRICS_ADDRESS": "127.0.0.1:0",
-        "EXR_HTTP_ADDRESS": "127.0.0.1:0",
-    }
-    command = [sys.executable, "-m", "console", "run"]
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as router:
-        try:
-            lines = map(orjson.loads, router.stderr or ())
-            url = f"http://{next(lines)['http_address']}/api/v1/"
-            next(line for line in lines if line["event"] == "ready")
-            with httpx.Client(base_url=url, headers=headers, timeout=300, trust_env=False) as api:
-                yield api
-        finally:
-            router.terminate()
+    settings = {"bootstrap_servers": servers, "topic_prefix": prefix, "store": store}
+    with process.started(**settings) as (starting, log):
+        url = f"http://{starting['http_address']}/api/v1/"
+        next(line for line in log if line["event"] == "ready")
+        with httpx.Client(base_url=url, headers=headers, timeout=300, trust_env=False) as api:
+            yield api
 
 
 @contextmanager
 def _input(servers: str, prefix: str, rate: int) -> Iterator[Callable[[float], str]]:
     """Sends failures at a steady rate. Yields a function that says how they fared since a time."""
     records, _ = events.make(rate * _PHASE_SECONDS * 6)
-    heard: list[float] = []
-    waits: list[tuple[float, float]] = []
+    waits: list[tuple[float, float]] = []  # when packets came, and how long they had taken
     stop = threading.Event()
 
     def run() -> None:
@@ -135,14 +120,14 @@ def _input(servers: str, prefix: str, rate: int) -> Iterator[Callable[[float], s
             sent = due
             producer.poll(0)
             if messages := consumer.consume(10_000, 0.02):
-                heard.append(now := time.time())
+                now = time.time()
                 occurred = orjson.loads(messages[0].value() or b"")["occurred_at"]
                 waits.append((now, now - datetime.fromisoformat(occurred).timestamp()))
         consumer.close()
         producer.flush()
 
     def since(began: float) -> str:
-        times = [began, *(each for each in heard if each > began), time.time()]
+        times = [began, *(at for at, _ in waits if at > began), time.time()]
         pause = max(later - earlier for earlier, later in pairwise(times))
         delays = [wait for at, wait in waits if at > began] or [pause]
         return f"failure to packet: {_spread(delays)}; longest pause: {1000 * pause:,.0f}"

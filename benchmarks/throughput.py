@@ -3,8 +3,6 @@
 import os
 import platform
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 import uuid
@@ -16,7 +14,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from benchmarks import events
+from benchmarks import events, process
 from console.display import say
 from console.local.kafka import local_kafka
 from schemas import topics
@@ -67,22 +65,9 @@ def _measure(servers: str, records: list[bytes], expected: int) -> Timing:
     _preload(servers, prefix, records)
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "policy.yaml").write_text(_POLICY)
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("EXR_")} | {
-            "EXR_BOOTSTRAP_SERVERS": servers,
-            "EXR_TOPIC_PREFIX": prefix,
-            "EXR_STORE": f"sqlite:///{folder}/store.db",
-            "EXR_POLICY": f"{folder}/policy.yaml",
-            "EXR_METRICS_ADDRESS": "127.0.0.1:0",
-            "EXR_HTTP_ADDRESS": "127.0.0.1:0",
-        }
-        command = [sys.executable, "-m", "console", "run"]
-        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as router:
-            try:
-                if router.stderr and b"starting" not in (line := router.stderr.readline()):
-                    raise click.ClickException(f"the router did not start: {line.decode()}")
-                return _read_back(servers, prefix, expected)
-            finally:
-                router.terminate()
+        files = {"store": f"sqlite:///{folder}/store.db", "policy": f"{folder}/policy.yaml"}
+        with process.started(bootstrap_servers=servers, topic_prefix=prefix, **files):
+            return _read_back(servers, prefix, expected)
 
 
 def _preload(servers: str, prefix: str, records: list[bytes]) -> None:

@@ -68,6 +68,7 @@ OPEN_STATES = (
     State.RECONCILING,
     State.COMPENSATING,
 )
+FINAL_STATES = tuple(state for state in State if state not in OPEN_STATES)
 # In these a person acts next. In the other open states, a timer or the workflow does.
 WITH_A_PERSON = (State.NEEDS_REVIEW, State.AWAITING_INFORMATION)
 

@@ -33,8 +33,7 @@ def act(
     """Returns the case as the action left it. Raises RefusedError."""
     with database.writing() as connection:
         case = histories.find(database, connection, case_id)
-        if not actor.acts_for(case.owner):
-            raise histories.not_theirs(case)
+        actor.require(case.owner)
         if case.erased_at:
             raise RefusedError(Ground.NOT_ALLOWED, "The case's data has been erased.")
         acted = Acted(case.id, order, actor, order.revision, sources=terms.sources)

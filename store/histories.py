@@ -37,11 +37,6 @@ def find(database: Database, connection: sa.Connection, case_id: str) -> Case:
     raise RefusedError(Ground.NOT_FOUND, "There is no case with that id.")
 
 
-def not_theirs(case: Case) -> RefusedError:
-    said = f"The case is with {case.owner}, and you do not have that role."
-    return RefusedError(Ground.NO_AUTHORITY, said)
-
-
 def read(database: Database, case_id: str, actor: Actor, *, before: int | None = None) -> File:
     """An owner may still read a case that they have passed on."""
     with database.reading() as connection:
@@ -49,7 +44,7 @@ def read(database: Database, case_id: str, actor: Actor, *, before: int | None =
         if not (actor.sees_all or actor.acts_for(case.owner)):
             theirs = history.c.owner.in_(sorted(actor.owners))
             if not connection.scalar(sa.select(sa.exists().where(of_case(case), theirs))):
-                raise not_theirs(case)
+                actor.require(case.owner)
         return File(case, entries(connection, case, before=before))
 
 
@@ -74,12 +69,9 @@ def _files(database: Database, pages: Iterator[list[Case]]) -> Iterator[File]:
 def entries(connection: sa.Connection, case: Case, *, before: int | None = None) -> list[Entry]:
     """The last entries before that revision, oldest first. Fewer where they are large."""
     last = case.revision if before is None else min(before - 1, case.revision)
-    first, room = last + 1, _PAGE_BYTES
     wanted = history.c.revision.between(last - PAGE_ENTRIES + 1, last)
-    sizes = sa.select(history.c.revision, _SIZE).where(of_case(case), wanted)
-    for revision, size in connection.execute(sizes.order_by(history.c.revision.desc())).all():
-        first, room = revision, room - size
-        if room <= 0:
-            break
+    sizes = sa.select(history.c.revision, _SIZE.label("size")).where(of_case(case), wanted)
+    latest = connection.execute(sizes.order_by(history.c.revision.desc())).all()
+    first = min((each.revision for each in queues.fitting(latest, _PAGE_BYTES)), default=last + 1)
     query = _ENTRIES.where(of_case(case), history.c.revision.between(first, last))
     return [Entry(*row) for row in connection.execute(query.order_by(history.c.revision))]

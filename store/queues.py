@@ -98,10 +98,10 @@ def pages(
             return
 
 
-def fitting(found: Sequence[Any]) -> Sequence[Any]:
+def fitting(found: Sequence[Any], room: int = _LOADED_BYTES) -> Sequence[Any]:
     """The first of these rows, as many as can be loaded at once, going by their `size`."""
     before = accumulate((each.size for each in found), initial=0)
-    return [each for each in found if next(before) < _LOADED_BYTES]
+    return [each for each in found if next(before) < room]
 
 
 def in_order(

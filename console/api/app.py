@@ -5,7 +5,6 @@ from functools import cache
 from http import HTTPStatus
 from urllib.parse import quote
 
-from anyio import to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
@@ -20,7 +19,6 @@ from consumers.metrics import Metrics
 from router.cases.refusal import RefusedError
 from store.database import StoreUnavailableError
 
-_THREADS = 16  # fewer than the store has connections to spare
 # Senders' text is in most answers, and no browser may run it or keep it.
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -71,7 +69,6 @@ def _observed(app: ASGIApp, metrics: Metrics) -> ASGIApp:
                 metrics.http_requests.labels(f"{message['status'] // 100}xx").inc()
             await send(message)
 
-        to_thread.current_default_thread_limiter().total_tokens = _THREADS
         await app(scope, receive, marked)
 
     return observed

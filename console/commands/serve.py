@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any, NoReturn
 
@@ -18,6 +18,7 @@ import click
 import structlog
 
 from console import display, options
+from console.commands.token import opened_store
 from console.local.kafka import local_kafka
 from console.local.programs import SetupError
 from consumers import logs
@@ -55,11 +56,8 @@ def dev(**given: Any) -> None:
 
 def _admin_token(settings: Settings) -> str:
     from store import tokens
-    from store.database import open_database
-    from store.migrate import migrate
 
-    with closing(open_database(settings.store)) as database:
-        migrate(database)
+    with opened_store(settings) as database:
         return tokens.create(database, "developer", [Role.ADMIN])
 
 

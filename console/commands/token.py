@@ -8,6 +8,7 @@ import click
 import orjson
 
 from console import display, options
+from consumers.settings import Settings
 from router.text import label
 from router.times import rfc3339
 from schemas.durations import parse_duration
@@ -49,7 +50,7 @@ def create(name: str, roles: tuple[str, ...], expires_in: str | None, **given: A
         lifetime = None if expires_in is None else parse_duration(expires_in)
     except ValueError as problem:
         raise click.BadParameter(str(problem), param_hint="--expires-in") from None
-    with _store(given) as database:
+    with opened_store(options.read_settings(given)) as database:
         click.echo(tokens.create(database, name, listed, lifetime))
 
 
@@ -60,7 +61,7 @@ def list_tokens(as_json: bool, **given: Any) -> None:
     """List the tokens' names and roles."""
     from store import tokens
 
-    with _store(given) as database:
+    with opened_store(options.read_settings(given)) as database:
         found = [each._asdict() for each in tokens.every(database)]
     times = ("created_at", "expires_at", "revoked_at")
     shown = [each | {name: each[name] and rfc3339(each[name]) for name in times} for each in found]
@@ -82,7 +83,7 @@ def revoke(id_or_name: str, **given: Any) -> None:
     """Revoke one token by its id, or every token with a name. It holds at once."""
     from store import tokens
 
-    with _store(given) as database:
+    with opened_store(options.read_settings(given)) as database:
         count = tokens.revoke(database, label(id_or_name))
     if not count:
         raise click.ClickException("no token that is still in force has that id or name")
@@ -90,14 +91,12 @@ def revoke(id_or_name: str, **given: Any) -> None:
 
 
 @contextmanager
-def _store(given: dict[str, Any]) -> Iterator["Database"]:
+def opened_store(settings: Settings) -> Iterator["Database"]:
     from store.database import StoreSetupError, StoreUnavailableError, open_database
     from store.migrate import migrate
 
     try:
-        with closing(
-            open_database(options.read_settings(given).store, as_router=False)
-        ) as database:
+        with closing(open_database(settings.store, as_router=False)) as database:
             migrate(database)
             yield database
     except (StoreSetupError, StoreUnavailableError) as error:

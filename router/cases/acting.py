@@ -17,8 +17,7 @@ from schemas.limits import MAX_DURATION_MS
 from schemas.orders import Order
 from schemas.vocabulary import Action, Class, NoticeKind, Request, State
 
-FINDINGS = ("root_cause", "duplicate_effect", "partial_effect", "automation_wrong")
-
+_FINDINGS = ("root_cause", "duplicate_effect", "partial_effect", "automation_wrong")
 _REVIEW_AFTER = 30 * DAY
 _NO_ACKNOWLEDGEMENT = (Action.COMMENT, Action.REASSIGN, Action.ESCALATE)
 # The work was done, or may have been done by someone else.
@@ -38,12 +37,8 @@ def _permitted(item: Item, acted: Acted, policy: Policy) -> Case:
     if case is None or case.id != acted.case_id:
         later = f"; act on its later case, {case.id}" if case else ""
         raise RefusedError(Ground.NOT_ALLOWED, f"This is no longer its item's case{later}.")
-    changed = acted.revision not in (None, case.revision)
-    if not acted.actor.acts_for(case.owner):
-        raise RefusedError(
-            Ground.NO_AUTHORITY, f"The case is with {case.owner}, and you do not have that role."
-        )
-    if changed:
+    acted.actor.require(case.owner)
+    if acted.revision not in (None, case.revision):
         raise RefusedError(
             Ground.CHANGED,
             f"The case has changed: it is at revision {case.revision}, and {case.state}.",
@@ -103,7 +98,7 @@ def _detail(change: Change, acted: Acted) -> Members:
     order = acted.order
     findings = {
         name: label(value) if isinstance(value, str) else value
-        for name in FINDINGS
+        for name in _FINDINGS
         if (value := getattr(order, name)) not in (None, "")
     }
     for name, value in findings.items():

@@ -6,9 +6,17 @@ from typing import NamedTuple, Protocol
 from router.cases.refusal import Ground, RefusedError
 from router.policy.policy import Policy
 from schemas.orders import Order
-from schemas.vocabulary import OPEN_STATES, WITH_A_PERSON, Action, Class, Request, Role, State
+from schemas.vocabulary import (
+    FINAL_STATES,
+    OPEN_STATES,
+    WITH_A_PERSON,
+    Action,
+    Class,
+    Request,
+    Role,
+    State,
+)
 
-_FINAL = tuple(state for state in State if state not in OPEN_STATES)
 _IN_REVIEW = (State.NEEDS_REVIEW,)
 _NOTE = ("note",)
 
@@ -48,7 +56,7 @@ TABLE = {
     Action.REJECT: Transition(OPEN_STATES, _NOTE, State.REJECTED, True),
     Action.CANCEL: Transition(OPEN_STATES, _NOTE, State.CANCELLED, True),
     Action.RESOLVE: Transition(OPEN_STATES, ("note", "resolution"), publishes=True),
-    Action.REOPEN: Transition(_FINAL, _NOTE, State.NEEDS_REVIEW, True),
+    Action.REOPEN: Transition(FINAL_STATES, _NOTE, State.NEEDS_REVIEW, True),
 }
 _RESOLUTION_NEEDS = {"completed": ("reference",), "handed_off": ("owner",)}
 

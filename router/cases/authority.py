@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from router.cases.refusal import Ground, RefusedError
 from schemas.vocabulary import Role
 
 _ROLES = frozenset(Role)
@@ -29,3 +30,9 @@ class Actor(NamedTuple):
 
     def acts_for(self, owner: str) -> bool:
         return self.is_admin or owner in self.owners
+
+    def require(self, owner: str) -> None:
+        """Raises RefusedError unless they act for a case's owner."""
+        if not self.acts_for(owner):
+            said = f"The case is with {owner}, and you do not have that role."
+            raise RefusedError(Ground.NO_AUTHORITY, said)

@@ -4,7 +4,6 @@ from router.cases import backoff, deadlines, explanations, packets
 from router.cases.case import BUDGET_SPENT, Case, Entry, Item, Notice, Stop
 from router.cases.inputs import Decision
 from router.classify.verdict import REVIEW_ROUTES
-from router.policy.owners import DEFAULT_OWNERS
 from router.policy.policy import Budget, Policy, StepSettings
 from router.records import Outgoing
 from router.times import rfc3339
@@ -211,9 +210,7 @@ class Change:
     def _choose_owner(self) -> None:
         """A reassignment or an escalation stands until the policy's own choice changes."""
         case, verdict = self.case, self.case.verdict
-        chosen = (
-            verdict.owner or self.settings.owners.get(case.class_) or DEFAULT_OWNERS[case.route]
-        )
+        chosen = verdict.owner or self.settings.owner(case.class_, case.route)
         if chosen != case.routed_to:
             case.routed_to, case.escalated_from = chosen, None
             deadlines.give(case, chosen, self.now)

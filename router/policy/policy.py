@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from router.policy.conditions import Condition, compile_condition
-from router.policy.owners import Owners
+from router.policy.owners import DEFAULT_OWNERS, Owners
 from router.redaction.redaction import Redaction
 from schemas import policy as file
 from schemas import topics
@@ -51,6 +51,10 @@ class StepSettings:
     def safe_to_repeat(self, claim: bool | None) -> bool:
         """`claim` is the event's own word on whether the step is idempotent."""
         return not self.vetoed and (self.idempotent if claim is None else claim)
+
+    def owner(self, class_: Class, route: Route) -> str:
+        """Of a case whose rule names none."""
+        return self.owners.get(class_) or DEFAULT_OWNERS[route]
 
     def overridden_by(self, step: file.Step, *, may_veto: bool = True) -> "StepSettings":
         expected = step.outcomes.expected

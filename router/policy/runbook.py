@@ -98,8 +98,9 @@ def _recovery(
 
 
 def _owner(class_: Class, settings: StepSettings, route: Route | None = None) -> str:
-    reviewed_on = REVIEW_ROUTES[class_] if route in (None, Route.RETRY) else route
-    return settings.owners.get(class_) or DEFAULT_OWNERS[reviewed_on or Route.RETRY]
+    if route is None or route is Route.RETRY:
+        route = REVIEW_ROUTES[class_]
+    return settings.owner(class_, route)
 
 
 def _owners(policy: Policy) -> Iterator[str]:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from router.cases.case import Missed
 from schemas.report import Breaches, Dimension, Durations, Figures, Success
-from schemas.vocabulary import OPEN_STATES, State
+from schemas.vocabulary import FINAL_STATES, State
 from store.tables import breaches, cases
 
 Key = tuple[str, ...]
@@ -42,7 +42,6 @@ _TIMES = {
     ),
     "time_to_resolve": sa.case((_c.state != State.UNCONFIRMED.value, _c.ended_at - _c.opened_at)),
 }
-_FINAL = [state for state in State if state not in OPEN_STATES]
 
 
 class Scope(NamedTuple):
@@ -78,7 +77,7 @@ class Sums:
             open=n["open"],
             oldest_open_seconds=self.oldest_age / 1000 if n["open"] else None,
             breaches=Breaches(acknowledge=n[Missed.ACKNOWLEDGEMENT], resolve=n[Missed.DEADLINE]),
-            ended={state: n[state] for state in _FINAL if n[state]},
+            ended={state: n[state] for state in FINAL_STATES if n[state]},
             time_to_acknowledge=_durations(self.times["time_to_acknowledge"]),
             time_to_decide=_durations(self.times["time_to_decide"]),
             time_to_resolve=_durations(self.times["time_to_resolve"]),
