@@ -134,6 +134,6 @@ def _unique(column: str, value: Any, copy: int) -> Any:
         return digest(value, copy).hex()
     if column in ("key", "item_key"):
         return digest(value.hex(), copy)
-    if column == "item_id":
+    if column in ("item_id", "correlation_id") and value:
         return f"{value}-{copy}"
     return value + copy * 1000 if column in ("opened_at", "due_at") and value else value

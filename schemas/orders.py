@@ -80,6 +80,9 @@ class Filter(_Body):
     fingerprint: Annotated[list[_Wanted], *_ONE_OR_MORE] = []
     category: Annotated[list[_Wanted], *_ONE_OR_MORE] = []
     rule: Annotated[list[_Wanted], *_ONE_OR_MORE] = []
+    search: Annotated[list[_Wanted], *_ONE_OR_MORE] = Field(
+        default=[], description="The id of its item, the case itself, or its correlation id."
+    )
     held: bool | None = None
     overdue: bool | None = Field(default=None, description="Open, and past one of its targets.")
     review_due: bool | None = Field(default=None, description="Contained, and past its review.")

@@ -44,8 +44,8 @@ def start(database: Database, order: BulkOrder, actor: Actor, selection: Selecti
         said = f"{selection.selected} cases would be selected, not the {order.expected} expected."
         raise RefusedError(Ground.CHANGED, said)
     given = order.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"changes"})
-    if items := given["filter"].get("item_id"):
-        given["filter"]["item_id"] = [HIDDEN] * len(items)  # erasure would not find them here
+    for name in given["filter"].keys() & {"item_id", "search"}:
+        given["filter"][name] = [HIDDEN] * len(given["filter"][name])  # erasure would miss them
     bulk_id = secrets.token_hex(8)
     with database.writing() as connection:
         connection.execute(

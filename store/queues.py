@@ -14,7 +14,7 @@ from schemas.orders import Filter
 from schemas.vocabulary import OPEN_STATES, WITH_A_PERSON, State
 from store import register
 from store.database import Database
-from store.tables import cases
+from store.tables import bodies, cases
 
 IS_OPEN = cases.c.ended_at.is_(None)
 IS_TO_BE_REVIEWED = cases.c.review_at.is_not(None) & cases.c.next_id.is_(None)
@@ -49,8 +49,12 @@ def meeting(wanted: Filter, now: int) -> Iterator[sa.ColumnElement[bool]]:
     for name, column in _BY_VALUE.items():
         if values := getattr(wanted, name):
             yield column.in_([label(each) for each in values])
+    if wanted.search:
+        yield cases.c.id.in_(_known_as([label(each) for each in wanted.search]))
     if wanted.state:
-        yield from _in_states({s for each in wanted.state for s in _states(each)})
+        in_state = cases.c.state.in_(sorted(each.value for each in _states(wanted)))
+        # IS_OPEN lets the planner use the index of open cases.
+        yield in_state & IS_OPEN if are_open(wanted) else in_state
     if wanted.held is not None:
         yield cases.c.held == wanted.held
     overdue = IS_OPEN & cases.c.missed.is_not(None)
@@ -62,6 +66,11 @@ def meeting(wanted: Filter, now: int) -> Iterator[sa.ColumnElement[bool]]:
         yield cases.c.opened_at >= from_datetime(wanted.since)
     if wanted.until:
         yield cases.c.opened_at < from_datetime(wanted.until)
+
+
+def are_open(wanted: Filter) -> bool:
+    """Whether its states leave out every case that has ended."""
+    return bool(wanted.state) and _states(wanted) <= set(OPEN_STATES)
 
 
 def page(
@@ -114,11 +123,16 @@ def in_order(
     return query.order_by(*(key.desc() if newest_first else key for key in keys))
 
 
-def _states(word: str) -> Sequence[State]:
-    return OPEN_STATES if word == "open" else [State(word)]
+def _known_as(ids: Sequence[str]) -> "sa.CompoundSelect[Any]":
+    """A union, since with OR PostgreSQL would use none of the three indexes."""
+    named = cases.alias()
+    return sa.union_all(
+        sa.select(named.c.id).where(named.c.id.in_(ids)),
+        sa.select(named.c.id).where(named.c.item_id.in_(ids)),
+        sa.select(bodies.c.case_id).where(bodies.c.correlation_id.in_(ids)),
+    )
 
 
-def _in_states(states: set[State]) -> Iterator[sa.ColumnElement[bool]]:
-    yield cases.c.state.in_(sorted(each.value for each in states))
-    if states <= set(OPEN_STATES):
-        yield IS_OPEN  # which lets the planner use the index of open cases
+def _states(wanted: Filter) -> set[State]:
+    named = (OPEN_STATES if word == "open" else [State(word)] for word in wanted.state)
+    return {state for states in named for state in states}

@@ -14,7 +14,7 @@ from store.statements import Values
 
 # A case's columns, by how often they change: never, with any input, and with a routed failure.
 FIXED = ["id", "item_key", "previous_id", "opened_at", "workflow", "step", "item_id", "origin"]
-_STORED_BODY = ["details", "payload", "setback", "traceparent", "tracestate"]
+_STORED_BODY = ["details", "payload", "correlation_id", "setback", "traceparent", "tracestate"]
 BODY = ["verdict", *_STORED_BODY]
 _STORED_PROGRESS = [name for name in CASE_FIELDS if name not in (*FIXED, *BODY, "original")]
 PROGRESS = [*_STORED_PROGRESS, "category", "rule", "fingerprint", "size"]

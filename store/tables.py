@@ -102,8 +102,9 @@ bodies = Table(
     Column("opened_at", BigInteger, primary_key=True, autoincrement=False),
     Column("case_id", Text, primary_key=True),
     *_columns(LargeBinary, "verdict details"),
-    *_optional(Text, "setback traceparent tracestate"),
+    *_optional(Text, "correlation_id setback traceparent tracestate"),
     *_optional(LargeBinary, "payload original"),
+    _partial_index("bodies_by_correlation", "correlation_id", where="correlation_id IS NOT NULL"),
 )
 
 history = Table(
@@ -246,4 +247,13 @@ tokens = Table(
     *_columns(LargeBinary, "roles"),
     *_columns(BigInteger, "created_at"),
     *_optional(BigInteger, "expires_at revoked_at"),
+)
+
+# A browser that has signed in with a token.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("hash", LargeBinary, primary_key=True),
+    *_columns(Text, "token_id"),
+    *_columns(BigInteger, "expires_at"),
 )

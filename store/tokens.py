@@ -1,4 +1,7 @@
-"""API tokens. Only their hashes are kept; 256 random bits need no slow hash."""
+"""API tokens, and the browsers' sessions that stand for them.
+
+Only their hashes are kept; 256 random bits need no slow hash.
+"""
 
 import secrets
 from collections.abc import Collection
@@ -9,10 +12,12 @@ import orjson
 import sqlalchemy as sa
 
 from router.cases.authority import Actor
+from schemas.durations import HOUR
 from store.database import Database
-from store.tables import tokens
+from store.tables import sessions, tokens
 
 PREFIX = "exr_"
+SESSION_LIFETIME = 12 * HOUR
 
 
 class Token(NamedTuple):
@@ -44,15 +49,29 @@ def create(
 
 
 def holder(database: Database, secret: str) -> Actor | None:
-    """Never cached, so that a revocation holds at once on every router."""
-    query = sa.select(tokens.c.name, tokens.c.roles, tokens.c.expires_at).where(
-        tokens.c.hash == _hash(secret), tokens.c.revoked_at.is_(None)
-    )
-    with database.reading() as connection:
-        row = connection.execute(query).first()
-        if row is None or (row.expires_at and row.expires_at <= database.now(connection)):
-            return None
-    return Actor(row.name, frozenset(orjson.loads(row.roles)))
+    return _holder(database, tokens.c.hash == _hash(secret))
+
+
+def open_session(database: Database, token: str) -> str:
+    """Returns its secret. It is worth something only while the token is."""
+    secret = secrets.token_urlsafe(32)
+    with database.writing() as connection:
+        now = database.now(connection)
+        connection.execute(sessions.delete().where(sessions.c.expires_at <= now))
+        token_id = sa.select(tokens.c.id).where(tokens.c.hash == _hash(token)).scalar_subquery()
+        row = {"hash": _hash(secret), "token_id": token_id, "expires_at": now + SESSION_LIFETIME}
+        connection.execute(sessions.insert().values(row))
+    return secret
+
+
+def session_holder(database: Database, secret: str) -> Actor | None:
+    its_token = (sessions.c.hash == _hash(secret)) & (sessions.c.token_id == tokens.c.id)
+    return _holder(database, its_token, sessions.c.expires_at)
+
+
+def end_session(database: Database, secret: str) -> None:
+    with database.writing() as connection:
+        connection.execute(sessions.delete().where(sessions.c.hash == _hash(secret)))
 
 
 def every(database: Database) -> list[Token]:
@@ -68,6 +87,21 @@ def revoke(database: Database, id_or_name: str) -> int:
     with database.writing() as connection:
         live = tokens.update().where(meant, tokens.c.revoked_at.is_(None))
         return connection.execute(live.values(revoked_at=database.now(connection))).rowcount
+
+
+def _holder(
+    database: Database, meant: sa.ColumnElement[bool], *also_ends: sa.Column[int]
+) -> Actor | None:
+    """Never cached, so that a revocation holds at once on every router."""
+    query = sa.select(tokens.c.name, tokens.c.roles, tokens.c.expires_at, *also_ends)
+    with database.reading() as connection:
+        row = connection.execute(query.where(meant, tokens.c.revoked_at.is_(None))).first()
+        if row is None:
+            return None
+        name, roles, *ends = row
+        if any(ends) and min(filter(None, ends)) <= database.now(connection):
+            return None
+    return Actor(name, frozenset(orjson.loads(roles)))
 
 
 def _hash(secret: str) -> bytes:

@@ -141,13 +141,17 @@ def obstacle(action: Action, now: Standing) -> tuple[Ground, str] | None:
     return (Ground.NOT_ALLOWED, f"`{action}` is not allowed now: {why}.") if why else None
 
 
+def lacking(order: Order) -> list[str]:
+    needs = TABLE[order.action].needs
+    if order.action is Action.RESOLVE:
+        needs += _RESOLUTION_NEEDS.get(order.resolution or "", ())
+    return [name for name in needs if not getattr(order, name)]
+
+
 def check_order(order: Order) -> None:
     """Raises RefusedError unless the order has what its action takes."""
     row = TABLE[order.action]
-    needs = row.needs
-    if order.action is Action.RESOLVE:
-        needs += _RESOLUTION_NEEDS.get(order.resolution or "", ())
-    if missing := [f"`{name}`" for name in needs if not getattr(order, name)]:
+    if missing := [f"`{name}`" for name in lacking(order)]:
         problem = f"`{order.action}` needs {' and '.join(missing)}."
     elif order.corrects and not row.takes_correction:
         problem = f"`{order.action}` takes no corrected payload; retry, approve and fallback do."

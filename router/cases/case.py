@@ -110,6 +110,7 @@ class Case:
 
     details: bytes = b"{}"  # a JSON object: the members that packets repeat from the event
     payload: bytes | None = None  # JSON
+    correlation_id: str | None = None  # a label, for look-up: the context's, or else the run's id
     setback: str | None = None  # why a look-up or a compensation failed
     traceparent: str | None = None
     tracestate: str | None = None

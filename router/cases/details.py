@@ -6,6 +6,7 @@ from router.cases.case import Case
 from router.formats import exact_json
 from router.formats.decode import Report
 from router.formats.drafts import Members
+from router.formats.exact_json import Number
 from router.records import OVER_HTTP, Record
 from router.text import label
 from schemas import headers
@@ -23,6 +24,7 @@ _LASTING = (
     "context",
 )
 _TRACE_TEXT = re.compile(r"[ -~]{1,512}")
+_CORRELATION = re.compile(r"(?:x[-_])?correlation[-_ ]?id", re.IGNORECASE)
 
 
 def with_earlier(report: Report, case: Case) -> tuple[Event, Members]:
@@ -57,6 +59,7 @@ def keep(case: Case, members: Members, record: Record, dependency: str | None) -
         case.payload = exact_json.dumps(members["payload"]) if "payload" in members else None
     case.details = exact_json.dumps_portable(details | source(record))
     case.dependency = label(details["dependency"])
+    case.correlation_id = _correlation_id(details)
     if traceparent := _trace(record, headers.TRACEPARENT):
         case.traceparent, case.tracestate = traceparent, _trace(record, headers.TRACESTATE)
 
@@ -66,6 +69,13 @@ def source(record: Record) -> Members:
         return {}
     place = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
     return {"source": place}
+
+
+def _correlation_id(details: Members) -> str | None:
+    for name, value in details.get("context", {}).items():
+        if _CORRELATION.fullmatch(name) and value and isinstance(value, str | int | Number):
+            return label(str(value))
+    return label(details["run_id"]) if "run_id" in details else None
 
 
 def _only(name: str, case: Case) -> Members:

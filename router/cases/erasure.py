@@ -24,6 +24,7 @@ def erase(case: Case, by: str, note: str, policy: Policy, now: int) -> tuple[Cas
         details=exact_json.dumps(names),
         erased_at=now,
         item_id=None,
+        correlation_id=None,
         reference=None,
         root_cause=None,
         review_at=None,

@@ -61,6 +61,11 @@ def reason(case: Case) -> str:
     return f"{said} Its answer was: {case.setback}" if case.setback else said
 
 
+def advice_beside_a_hold(recommendation: str) -> str:
+    """For a page, which explains the hold in words of its own."""
+    return recommendation.replace(_HELD, "").replace(_IF_IDEMPOTENT, "").strip()
+
+
 def recommendation(case: Case) -> str:
     advice = case.verdict.recommendation
     if not case.is_open:

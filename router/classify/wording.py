@@ -25,7 +25,7 @@ ADVICE = {
     Class.UNKNOWN: "Find the cause, then add a policy rule so that this error is routed by itself.",
     Class.BUSINESS: "Review the evidence, then correct, approve or reject the item.",
     Class.UNCERTAIN_OUTCOME: "Look in the destination to see whether the action took effect.",
-    Class.PARTIAL_EFFECT: "Finish or undo each effect listed in side_effects.",
+    Class.PARTIAL_EFFECT: "Finish or undo each side effect that it left.",
     Class.AI_UNCERTAINTY: "Compare the best guess with its source, then confirm or correct it.",
     Class.UNREADABLE: "Correct the sender, then send the event again.",
 }

@@ -55,6 +55,9 @@ class Owners:
     def __contains__(self, name: str) -> bool:
         return name in self._owners or name in DEFAULT_OWNERS.values()
 
+    def names(self) -> list[str]:
+        return sorted({*self._owners, *DEFAULT_OWNERS.values()})
+
     def channels(self, name: str) -> Sequence[Channel]:
         return self._owners.get(name, _NOT_NAMED).notify
 

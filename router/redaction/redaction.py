@@ -24,11 +24,11 @@ class Redaction:
         """`written` must have no `mistakes`."""
         patterns = [partial(spans.matches, spans.compiled(each)) for each in written.patterns]
         self._rules = Rules(fields.read(written.fields), patterns, written.secrets)
-        self._custom = self._rules.custom
+        self.custom = self._rules.custom  # whether it has fields or patterns
 
     def packet(self, packet: bytes, *, for_people: bool) -> bytes:
         """Takes a packet as the router writes it. The same object if nothing needs hiding."""
-        if not (self._custom or (self._rules.secrets and secrets.may_be_in(packet))):
+        if not (self.custom or (self._rules.secrets and secrets.may_be_in(packet))):
             return packet
         members = exact_json.loads(packet)
         shown = cleaned(self._rules, members, members if for_people else _EXPLAINING)

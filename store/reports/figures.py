@@ -119,13 +119,16 @@ def arrivals(connection: sa.Connection, scope: Scope, by: Sequence[Dimension]) -
     return found
 
 
+def open_at(instant: int) -> list[sa.ColumnElement[bool]]:
+    """Those that still are, and those that have ended since: apart, so that each has its index."""
+    opened = _c.opened_at + 0 < instant  # `+ 0` keeps the planner off the index of every case
+    return [_c.ended_at.is_(None) & opened, (_c.ended_at >= instant) & opened]
+
+
 def still_open(connection: sa.Connection, scope: Scope, by: Sequence[Dimension]) -> dict[Key, Sums]:
     keys = [_COLUMNS[name] for name in by]
     query = sa.select(sa.func.count(), sa.func.min(_c.opened_at), *keys).group_by(*keys)
-    # Apart, so that each has its index. `+ 0` keeps the planner off the index of every case.
-    open_now = query.where(_c.ended_at.is_(None), _c.opened_at + 0 < scope.until)
-    ended_since = query.where(_c.ended_at >= scope.until, _c.opened_at + 0 < scope.until)
-    both = sa.union_all(*(each.where(*scope.conditions) for each in (open_now, ended_since)))
+    both = sa.union_all(*(query.where(each, *scope.conditions) for each in open_at(scope.until)))
     found: defaultdict[Key, Sums] = defaultdict(Sums)
     for count, oldest, *key in connection.execute(both):
         if count:

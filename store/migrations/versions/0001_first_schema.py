@@ -14,12 +14,20 @@ def upgrade() -> None:
         sa.Column("case_id", sa.Text(), nullable=False),
         sa.Column("verdict", sa.LargeBinary(), nullable=False),
         sa.Column("details", sa.LargeBinary(), nullable=False),
+        sa.Column("correlation_id", sa.Text()),
         sa.Column("setback", sa.Text()),
         sa.Column("traceparent", sa.Text()),
         sa.Column("tracestate", sa.Text()),
         sa.Column("payload", sa.LargeBinary()),
         sa.Column("original", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("opened_at", "case_id"),
+    )
+    op.create_index(
+        "bodies_by_correlation",
+        "bodies",
+        ["correlation_id"],
+        sqlite_where=sa.text("correlation_id IS NOT NULL"),
+        postgresql_where=sa.text("correlation_id IS NOT NULL"),
     )
     op.create_table(
         "breaches",
@@ -306,6 +314,13 @@ def upgrade() -> None:
         sa.Column("seen_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("hash", sa.LargeBinary(), nullable=False),
+        sa.Column("token_id", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("hash"),
     )
     op.create_table(
         "successes",

@@ -1,0 +1,138 @@
+"""Cases in the order in which a person should see to them: by cause, or one by one."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from router.cases.authority import Actor
+from router.cases.case import Case
+from router.text import label
+from schemas.orders import Filter
+from schemas.vocabulary import Severity
+from store import queues, register
+from store.database import Database
+from store.tables import bodies, cases
+
+COUNTED = 10_000
+
+_c = cases.c
+_SEVERITIES = list(reversed(Severity))
+_BAND = 10**14  # more than any time
+_DUE = sa.case((queues.IS_WITH_A_PERSON, _c.deadline), else_=_c.due_at)
+_SEVERITY = sa.case(
+    {each.value: place for place, each in enumerate(_SEVERITIES)}, value=_c.severity
+)
+# Overdue first, then the more severe, then the sooner due. It always has the same length as text.
+_URGENCY = sa.cast(
+    sa.case((_c.missed.is_(None), 20), else_=10) + _SEVERITY, sa.BigInteger
+) * _BAND + sa.func.coalesce(_DUE, _c.due_at)
+_URGENCY_DIGITS = len(str(10 * _BAND))
+
+
+class Cause(NamedTuple):
+    """The cases that share a fingerprint."""
+
+    case_id: str  # the most urgent
+    fingerprint: str
+    cases: int
+    overdue: int
+    held: int
+    severity: Severity  # the highest
+    opened_at: int  # of the oldest
+    due_at: int | None  # of the soonest due
+
+
+class Causes(NamedTuple):
+    """A page of them, with the totals of all pages."""
+
+    listed: list[Cause]
+    causes: int
+    cases: int
+    overdue: int
+
+
+class Listing(NamedTuple):
+    case_ids: list[str]
+    total: int  # not counted past COUNTED + 1
+
+
+def causes(database: Database, wanted: Filter, actor: Actor, *, skip: int, limit: int) -> Causes:
+    """Of open cases, in one pass over them."""
+    count, overdue = sa.func.count(), sa.func.count(_c.missed)
+    first = sa.func.min(sa.cast(_URGENCY, sa.Text) + _c.id).label("first")
+    each = (count, overdue, count.filter(_c.held), sa.func.min(_SEVERITY))
+    times = (sa.func.min(_c.opened_at), sa.func.min(_DUE))
+    totals = (count.over(), sa.func.sum(count).over(), sa.func.sum(overdue).over())
+    query = sa.select(first, _c.fingerprint, *each, *times, *totals).group_by(_c.fingerprint)
+    with database.reading() as connection:
+        meeting = queues.conditions(wanted, actor, database.now(connection))
+        query = query.where(queues.IS_OPEN, *meeting).order_by(first)
+        rows = connection.execute(query.offset(skip).limit(limit)).all()
+    listed = [
+        Cause(key[_URGENCY_DIGITS:], fingerprint, n, late, held, _SEVERITIES[worst], oldest, due)
+        for key, fingerprint, n, late, held, worst, oldest, due, *_ in rows
+    ]
+    return Causes(listed, *map(int, rows[0][-3:] if rows else (0, 0, 0)))
+
+
+def listing(
+    database: Database,
+    wanted: Filter,
+    actor: Actor,
+    *,
+    skip: int,
+    limit: int,
+    only: Sequence[sa.ColumnElement[bool]] = (),
+) -> Listing:
+    """The open cases by urgency, and then those that have ended, the latest first."""
+    parts: list[tuple[sa.ColumnElement[bool], Any]] = [(queues.IS_OPEN, _URGENCY)]
+    if not queues.are_open(wanted):
+        parts.append((_c.ended_at.is_not(None), _c.ended_at.desc()))
+    found: list[str] = []
+    total = 0
+    with database.reading() as connection:
+        meeting = [*queues.conditions(wanted, actor, database.now(connection)), *only]
+        for part, order in parts:
+            query = sa.select(_c.id).where(part, *meeting)
+            counted = sa.select(sa.func.count()).select_from(query.limit(COUNTED + 1).subquery())
+            count = connection.execute(counted).scalar_one()
+            if len(found) < limit and skip < total + count:
+                page = query.order_by(order, _c.item_id, _c.id).offset(max(skip - total, 0))
+                found += connection.scalars(page.limit(limit - len(found)))
+            total += count
+    return Listing(found, min(total, COUNTED + 1))
+
+
+def most_urgent(database: Database, wanted: Filter, actor: Actor, but: Sequence[str]) -> str | None:
+    query = sa.select(_c.id).where(queues.IS_OPEN, _c.id.not_in([label(each) for each in but]))
+    with database.reading() as connection:
+        query = query.where(*queues.conditions(wanted, actor, database.now(connection)))
+        found: str | None = connection.scalar(query.order_by(_URGENCY, _c.item_id, _c.id).limit(1))
+    return found
+
+
+def with_ids_like(part: str) -> sa.ColumnElement[bool]:
+    """For a search that found nothing exactly. It reads every case."""
+    part = label(part)
+    correlated = sa.select(bodies.c.case_id).where(
+        bodies.c.correlation_id.is_not(None),
+        bodies.c.correlation_id.icontains(part, autoescape=True),
+    )
+    return (
+        _c.item_id.icontains(part, autoescape=True)
+        | _c.id.startswith(part.lower(), autoescape=True)
+        | _c.id.in_(correlated)
+    )
+
+
+def read(database: Database, case_ids: Sequence[str]) -> Iterator[Case]:
+    """In that order, and few at a time where they are large."""
+    sizes = sa.select(_c.id, _c.size).where(_c.id.in_(case_ids))
+    with database.reading() as connection:
+        left = sorted(connection.execute(sizes), key=lambda row: case_ids.index(row.id))
+    while taken := [row.id for row in queues.fitting(left)]:
+        with database.reading() as connection:
+            found = register.read(database, connection, taken)
+        yield from (found[each] for each in taken if each in found)
+        left = left[len(taken) :]
