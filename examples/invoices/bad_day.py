@@ -18,6 +18,15 @@ INBOX = [
     (scanned("INV-1008"), [Trouble.REPLY_LOST, Trouble.DOWN]),  # so the look-up fails too
     (scanned("INV-1009", "640.00", "PO-3"), []),  # whose last article is discontinued
 ]
+# A supplier's mailer has sent one invoice over and over.
+DUPLICATES = [scanned(f"INV-{number}", "86.40", "PO-5") for number in range(1101, 1111)]
+# What `dev --examples` adds to the inbox, for a reviewer to put right.
+BACKLOG = [
+    *DUPLICATES,
+    scanned("INV-1010", "120.00", "PO-4"),  # it quotes the wrong order
+    scanned("INV-1011", "72.00", "PO-4"),
+    scanned("INV-1012", "7SO.00", "PO-4"),  # the paper says 720.00
+]
 
 
 def prepare(erp: Erp) -> ErpClient:

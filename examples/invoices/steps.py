@@ -15,6 +15,7 @@ Invoice = dict[str, Any]
 class Order(NamedTuple):
     total: Decimal
     goods: Sequence[str] = ()  # none, for a service
+    settled_by: str | None = None  # the invoice that has been paid for it
 
 
 PURCHASE_ORDERS = {
@@ -22,6 +23,7 @@ PURCHASE_ORDERS = {
     "PO-2": Order(Decimal("4000.00")),
     "PO-3": Order(Decimal("640.00"), ["desk", "chair", "lamp"]),
     "PO-4": Order(Decimal("720.00"), ["cabinet"]),
+    "PO-5": Order(Decimal("86.40"), settled_by="INV-0988"),
 }
 _MISREAD_DIGITS = str.maketrans("lOS", "105")
 _NO_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -70,7 +72,20 @@ def extract(invoice: Invoice, _erp: ErpClient) -> None:
 
 def match_purchase_order(invoice: Invoice, _erp: ErpClient) -> None:
     order, billed = invoice["purchase_order"], invoice["total"]
-    ordered = PURCHASE_ORDERS[order].total
+    ordered, _, settled_by = PURCHASE_ORDERS[order]
+    if settled_by:
+        raise StepError(
+            f"This looks like a duplicate: {order} was already paid, on {settled_by}.",
+            category="duplicate",
+            recommendation="Reject it, unless the supplier shows that it is for other goods.",
+            evidence=[
+                {
+                    "label": f"Invoice for {order}",
+                    "expected": settled_by,
+                    "actual": invoice["number"],
+                }
+            ],
+        )
     if billed != ordered:
         raise StepError(
             f"The invoice is for {billed:.2f}, but {order} is for {ordered:.2f}.",
