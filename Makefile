@@ -14,8 +14,8 @@ $(READY): pyproject.toml deploy/constraints.txt
 demo: $(READY) ## Run an invoice workflow on a local Kafka, show where its failures went, and exit
 	@$(BIN)/exception-router demo
 
-dev: $(READY) ## Run the router on a local Kafka until Ctrl-C
-	@$(BIN)/exception-router dev
+dev: $(READY) ## Run the router and its console on a local Kafka until Ctrl-C
+	@$(BIN)/exception-router dev $(ARGS)
 
 test: lint ## Lint, check types, and run every test on real Kafka, SQLite and PostgreSQL
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)

@@ -2,7 +2,19 @@
 
 import click
 
-from console.commands import check, demo, emit, route, runbook, schema, serve, tail, test, token
+from console.commands import (
+    check,
+    demo,
+    dev,
+    emit,
+    route,
+    runbook,
+    schema,
+    serve,
+    tail,
+    test,
+    token,
+)
 from console.remote import cases, report
 
 
@@ -13,7 +25,7 @@ def main() -> None:
 
 
 for command in (
-    *(serve.run, serve.dev, demo.demo, emit.emit, tail.tail),
+    *(serve.run, dev.dev, demo.demo, emit.emit, tail.tail),
     *(route.route, check.check, test.run_examples, schema.schema, runbook.runbook),
     *(token.token, cases.cases, report.report),
 ):

@@ -1,4 +1,4 @@
-"""Runs the API on a thread and an event loop of its own, so that neither holds up the other."""
+"""Serves the API and the pages on a thread of their own, so that they hold up no routing."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -6,18 +6,30 @@ from socket import socket
 
 import uvicorn
 from anyio import to_thread
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from console.api.app import create_app
+from console.api import app as api
+from console.pages import app as pages
 from consumers.context import Context
 
 _CONNECTIONS = 500
 _THREADS = 16  # fewer than the store has connections to spare
 _GRACE = 3  # seconds for the requests in hand
+_API_PATHS = ("/api/", "/openapi.json")
+# Senders' text is in most answers, and no browser may run it or keep it.
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "same-origin",
+}
 
 
-async def serve_http(context: Context, listener: socket) -> None:
+async def serve_http(context: Context, listener: socket, link_token: str | None = None) -> None:
+    """`link_token` is the one token, if any, that may sign a browser in from a link."""
     config = uvicorn.Config(
-        create_app(context),
+        _application(context, link_token),
         log_config=None,
         access_log=False,
         server_header=False,
@@ -37,6 +49,26 @@ async def serve_http(context: Context, listener: socket) -> None:
         server.should_exit = True
         thread.shutdown(wait=False)
     await serving
+
+
+def _application(context: Context, link_token: str | None) -> ASGIApp:
+    reporting = asyncio.Lock()  # one report at a time, whoever asks
+    for_programs = api.create_app(context, reporting)
+    for_people = pages.create_app(context, reporting, link_token)
+
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+                context.metrics.http_requests.labels(f"{message['status'] // 100}xx").inc()
+            await send(message)
+
+        app = for_programs if scope["path"].startswith(_API_PATHS) else for_people
+        await app(scope, receive, marked)
+
+    return application
 
 
 async def _serve(server: uvicorn.Server, listener: socket) -> None:

@@ -1,4 +1,7 @@
-"""The demo itself. All that it shows is read back from Kafka, the store and the metrics."""
+"""The example workflow at work, for `demo` and `dev`.
+
+All that the demo shows is read back from Kafka, the store and the metrics.
+"""
 
 import asyncio
 from collections import defaultdict
@@ -10,7 +13,7 @@ from typing import Any
 import click
 
 from console import display
-from console.api.server import serve_http
+from console.server import serve_http
 from consumers.kafka.plain import watch
 from consumers.service import Service
 from consumers.settings import Settings
@@ -61,6 +64,21 @@ async def run(settings: Settings, policy: Policy) -> None:
     click.echo("Events: " + ", ".join(f"{n:g} {result}" for result, n in counts.items() if n) + ".")
     postings = (f"{number} x{times}" for number, times in sorted(erp.ledger.postings.items()))
     click.echo(f"Postings in the ERP's ledger: {', '.join(postings)}.")
+
+
+async def keep_working(settings: Settings) -> None:
+    """Lives through the bad day, and then does what reviewers decide until it is cancelled."""
+    with serving() as erp:
+        kafka = {"bootstrap_servers": settings.bootstrap_servers}
+        invoices = InvoiceWorkflow(
+            bad_day.prepare(erp), lambda _: None, kafka=kafka, topic_prefix=settings.topic_prefix
+        )
+        async with invoices.worker as worker, asyncio.TaskGroup() as tasks:
+            tasks.create_task(worker.run())
+            for invoice in bad_day.BACKLOG:
+                await invoices.process(dict(invoice))
+            await bad_day.live_through(invoices, lambda _: None)
+            display.say("The example's cases are in the console. Its worker does what you decide.")
 
 
 def _narrate(line: str) -> None:

@@ -109,11 +109,11 @@ class Settings(BaseModel):
         description="For how long a case is kept after it has ended.",
     )
     http_address: Annotated[str, AfterValidator(_address)] = Field(
-        default="127.0.0.1:8080", description="Serves the API."
+        default="127.0.0.1:8080", description="Serves the API and the console."
     )
     public_url: Annotated[str, AfterValidator(_url)] = Field(
         default="",
-        description="Where people reach the API, for links. By default, the HTTP address.",
+        description="Where people reach the console, for links. By default, the HTTP address.",
     )
     trusted_proxies: Annotated[str, AfterValidator(_networks)] = Field(
         default="",

@@ -6,11 +6,15 @@ Each pytest process starts its own, once, so a test may crash them while others 
 import os
 import sys
 import uuid
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
+from structlog.testing import capture_logs
 
 from console.local.kafka import local_kafka
+from tests.support.browser import Visitors, chromium
+from tests.support.desk import Desk
 from tests.support.postgres import local_postgres
 from tests.support.rig import Rig
 from tests.support.store import Store
@@ -82,3 +86,22 @@ def store(store_url):
     made = Store(store_url)
     yield made
     made.database.close()
+
+
+@pytest.fixture
+def desk(store):
+    with capture_logs(), closing(Desk(store)) as made:
+        yield made
+
+
+# For a module, since no other event loop can run on Playwright's thread while it is open.
+@pytest.fixture(scope="module")
+def browser(request):
+    with chromium(_say(request)) as started:
+        yield started
+
+
+@pytest.fixture
+def visitors(browser):
+    with Visitors(browser) as made:
+        yield made

@@ -6,10 +6,13 @@ import structlog
 from fastapi import Response
 
 from console.api.routing import PREFIX, Caller, Needs, Service, reply, routes
+from consumers.context import Context
 from router.cases import views
+from router.cases.authority import Actor
 from schemas.answers import BulkAction, BulkActions, BulkPreview
 from schemas.orders import BulkOrder
 from store import bulk, register, selection
+from store.selection import Selection
 
 log = structlog.get_logger()
 
@@ -33,13 +36,18 @@ def start_bulk_action(order: BulkOrder, service: Service, caller: Caller) -> Res
         counts = {"matched": chosen.matched, "selected": chosen.selected, "skipped": chosen.skipped}
         return reply({"dry_run": True, "action": order.action, **counts, "sample": sample})
 
-    started = bulk.start(database, order, caller, chosen)
-    service.bulk_actions.give()
-    what = {"bulk_action": started.id, "action": order.action, "selected": started.selected}
-    log.info("bulk_action_started", by=caller.name, **what)
+    started = start(service, order, caller, chosen)
     response = reply(started, HTTPStatus.ACCEPTED)
     response.headers["Location"] = f"{PREFIX}/bulk-actions/{started.id}"
     return response
+
+
+def start(context: Context, order: BulkOrder, actor: Actor, chosen: Selection) -> BulkAction:
+    started = bulk.start(context.database, order, actor, chosen)
+    context.bulk_actions.give()
+    what = {"bulk_action": started.id, "action": order.action, "selected": started.selected}
+    log.info("bulk_action_started", by=actor.name, **what)
+    return started
 
 
 @reading.get("/bulk-actions", response_model=BulkActions)

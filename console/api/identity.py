@@ -1,4 +1,4 @@
-"""Who a request is from: a token's holder, or whoever a trusted proxy names."""
+"""Who a request is from: a token's holder, a session's, or whoever a trusted proxy names."""
 
 from http import HTTPStatus
 from ipaddress import IPv6Address, ip_address, ip_network
@@ -11,24 +11,39 @@ from router.cases.authority import Actor
 from router.text import label
 from store import tokens
 
+SESSION_COOKIE = "exr_session"
+READING = ("GET", "HEAD")
+
 
 def identify(request: Request, context: Context) -> Actor:
-    scheme, _, secret = request.headers.get("authorization", "").strip().partition(" ")
-    # A proxy may pass on a bearer token of its own.
-    if scheme.lower() == "bearer" and secret.strip().startswith(tokens.PREFIX):
-        if actor := tokens.holder(context.database, secret.strip()):
-            return actor
-    elif actor := _vouched_for(request, context.settings):
-        _refuse_another_site(request)
+    """For the API, where a browser's session can only read."""
+    if actor := recognise(request, context, by_session=request.method in READING):
+        if not bearer_token(request):
+            _refuse_another_site(request)
         return actor
-    if scheme.lower() == "bearer":
+    if request.headers.get("authorization", "").strip().lower().startswith("bearer"):
         raise _unauthorized("The token is unknown, revoked or expired.")
     raise _unauthorized(
         "Send `Authorization: Bearer TOKEN`. `exception-router token create` makes a token."
     )
 
 
-def _vouched_for(request: Request, settings: Settings) -> Actor | None:
+def recognise(request: Request, context: Context, *, by_session: bool) -> Actor | None:
+    if token := bearer_token(request):
+        return tokens.holder(context.database, token)
+    session = request.cookies.get(SESSION_COOKIE) if by_session else None
+    signed_in = tokens.session_holder(context.database, session) if session else None
+    return signed_in or vouched_for(request, context.settings)
+
+
+def bearer_token(request: Request) -> str | None:
+    """One of ours: a proxy may pass on a bearer token of its own."""
+    scheme, _, secret = request.headers.get("authorization", "").strip().partition(" ")
+    is_ours = scheme.lower() == "bearer" and secret.strip().startswith(tokens.PREFIX)
+    return secret.strip() if is_ours else None
+
+
+def vouched_for(request: Request, settings: Settings) -> Actor | None:
     if not (settings.trusted_proxies and request.client):
         return None
     peer = ip_address(request.client.host)
@@ -54,7 +69,7 @@ def _refuse_another_site(request: Request) -> None:
     """A browser sends the proxy's cookie unasked, but no other site can make it send JSON."""
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     is_json = media_type.startswith("application/") and media_type.endswith(("/json", "+json"))
-    if request.method not in ("GET", "HEAD") and not is_json:
+    if request.method not in READING and not is_json:
         said = "Through the proxy, a POST needs `Content-Type: application/json`."
         raise HTTPException(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, said)
 

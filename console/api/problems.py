@@ -30,36 +30,43 @@ _STATUSES = {
 
 
 def answer(error: Exception) -> Response:
+    problem = describe(error)
+    body = problem.model_dump_json(exclude_none=True)
+    return Response(body, problem.status, headers_for(error), MEDIA_TYPE)
+
+
+def describe(error: Exception) -> Problem:
+    """Logs an error that was not expected."""
     match error:
         case RefusedError():
             return _problem(_STATUSES[error.ground], str(error), code=error.ground)
         case RequestValidationError():
-            return answer(RefusedError(Ground.INVALID, _mistakes(error.errors())))
+            return describe(invalid(error.errors(), skip=1))
         case HTTPException():
-            return _problem(HTTPStatus(error.status_code), error.detail, headers=error.headers)
+            return _problem(HTTPStatus(error.status_code), error.detail)
         case StoreUnavailableError():
             said = "The store is unavailable. Try again shortly."
-            return _problem(HTTPStatus.SERVICE_UNAVAILABLE, said, headers={"Retry-After": "5"})
+            return _problem(HTTPStatus.SERVICE_UNAVAILABLE, said)
     log.error("request_failed", **logs.without_data(error))
     said = f"The router failed on this request ({type(error).__name__}); its log has more."
     return _problem(HTTPStatus.INTERNAL_SERVER_ERROR, said)
 
 
-def _mistakes(errors: Sequence[Any]) -> str:
+def headers_for(error: Exception) -> Mapping[str, str] | None:
+    if isinstance(error, StoreUnavailableError):
+        return {"Retry-After": "5"}
+    return error.headers if isinstance(error, HTTPException) else None
+
+
+def invalid(errors: Sequence[Any], skip: int = 0) -> RefusedError:
+    """From pydantic's errors, less the first `skip` parts of each one's place."""
     said = []
     for error in errors[:10]:
-        path = [str(key) for key in error["loc"][1:] if isinstance(key, str) and "[" not in key]
+        path = [str(key) for key in error["loc"][skip:] if isinstance(key, str) and "[" not in key]
         message = "it is not known" if error["type"] == "extra_forbidden" else error["msg"]
         said.append(f"`{brief('.'.join(path), 80) or error['loc'][0]}`: {message}.")
-    return " ".join(dict.fromkeys(said))
+    return RefusedError(Ground.INVALID, " ".join(dict.fromkeys(said)))
 
 
-def _problem(
-    status: HTTPStatus,
-    detail: str,
-    *,
-    code: str | None = None,
-    headers: Mapping[str, str] | None = None,
-) -> Response:
-    problem = Problem(title=status.phrase, status=status, detail=encodable(detail), code=code)
-    return Response(problem.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
+def _problem(status: HTTPStatus, detail: str, *, code: str | None = None) -> Problem:
+    return Problem(title=status.phrase, status=status, detail=encodable(detail), code=code)

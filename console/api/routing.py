@@ -52,7 +52,7 @@ def routes(needs: Needs) -> APIRouter:
 
             async def guarded(request: Request) -> Response:
                 request.state.actor = await run_in_threadpool(_admitted, request, needs)
-                body = await _body(request)
+                body = await read_body(request)
                 if self.body_field:
                     request = _JsonRequest(request, await run_in_threadpool(_parsed, body))
                 request.state.body = body
@@ -88,17 +88,17 @@ def _admitted(request: Request, needs: Needs) -> Actor:
     return actor
 
 
-async def _body(request: Request) -> bytes:
+async def read_body(request: Request, limit: int = MAX_REQUEST_BYTES) -> bytes:
     too_large = HTTPException(
-        HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A request's limit is {MAX_REQUEST_BYTES:,} bytes."
+        HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A request's limit is {limit:,} bytes."
     )
-    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+    if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
     try:
         async with asyncio.timeout(_BODY_WITHIN):
             async for chunk in request.stream():
-                if len(body) + len(chunk) > MAX_REQUEST_BYTES:
+                if len(body) + len(chunk) > limit:
                     raise too_large
                 body += chunk
     except (TimeoutError, ClientDisconnect):

@@ -1,12 +1,11 @@
 """`demo`: the example workflow, run against the service on a local Kafka."""
 
 import asyncio
-from importlib.resources import files
 
 import click
 
 from console import display, options
-from console.commands.serve import playground
+from console.commands.dev import EXAMPLE_POLICY, playground
 from consumers import logs
 
 
@@ -17,7 +16,7 @@ def demo() -> None:
 
     logs.configure("error")
     given = {
-        "policy": str(files("examples.invoices") / "policy.yaml"),
+        "policy": EXAMPLE_POLICY,
         "metrics_address": "127.0.0.1:0",
         "http_address": "127.0.0.1:0",
     }

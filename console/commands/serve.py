@@ -1,30 +1,25 @@
-"""`run` and `dev`: the service."""
+"""`run`: the service."""
 
 import asyncio
 import gc
 import os
-import shlex
-import shutil
 import signal
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.resources import files
+from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any, NoReturn
 
 import click
 import structlog
 
-from console import display, options
-from console.commands.token import opened_store
-from console.local.kafka import local_kafka
-from console.local.programs import SetupError
+from console import options
 from consumers import logs
+from consumers.health import Health
 from consumers.settings import Settings
 from router.policy.policy import Policy
-from schemas.vocabulary import Role
+
+Work = Callable[[], Coroutine[None, None, None]]
 
 # Within Kubernetes' default grace of 30 s, even with a thread stuck on a dead database.
 _EXIT_WITHIN = 20
@@ -41,55 +36,7 @@ def run(**given: Any) -> None:
     except click.ClickException as error:
         logs.configure(settings.log_level)
         _refuse(error.message)
-    _serve(settings, policy)
-
-
-@click.command()
-@options.settings_options("policy", "topic_prefix", "http_address", "metrics_address", "log_level")
-def dev(**given: Any) -> None:
-    """Run the service on a local Kafka that it starts. Nothing is kept afterwards."""
-    policy = options.read_policy(options.read_settings(given))
-    with playground(given, port=9092) as settings:
-        display.say(_things_to_try(settings, _admin_token(settings)))
-        _serve(settings, policy)
-
-
-def _admin_token(settings: Settings) -> str:
-    from store import tokens
-
-    with opened_store(settings) as database:
-        return tokens.create(database, "developer", [Role.ADMIN])
-
-
-def _things_to_try(settings: Settings, token: str) -> str:
-    program = "exception-router" if shutil.which("exception-router") else shlex.quote(sys.argv[0])
-    events = shlex.quote(str(files("examples") / "events.jsonl"))
-    commands = [f"{program} {each}" for each in (f"emit {events}", "cases list", "tail")]
-    commands.insert(0, f"export EXR_TOKEN={token}")
-    if settings.http_address != Settings().http_address:
-        commands.insert(0, f"export EXR_HTTP_ADDRESS={settings.http_address}")
-    if not settings.bootstrap_servers.endswith(":9092"):
-        commands.insert(0, f"export EXR_BOOTSTRAP_SERVERS={settings.bootstrap_servers}")
-    return "\n  ".join(["Ctrl-C stops it. In another terminal, try:", *commands])
-
-
-@contextmanager
-def playground(given: dict[str, Any], port: int = 0) -> Iterator[Settings]:
-    """Settings for a new local Kafka and a new store, both removed afterwards."""
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.default_int_handler)
-    try:
-        with (
-            local_kafka(display.say, port=port) as broker,
-            tempfile.TemporaryDirectory(prefix="exception-router-") as folder,
-        ):
-            own = {
-                "bootstrap_servers": broker.bootstrap_servers,
-                "store": f"sqlite:///{folder}/store.db",
-            }
-            yield options.read_settings(given | own)
-    except SetupError as error:
-        raise click.ClickException(str(error)) from None
+    serve(settings, policy)
 
 
 def _refuse(problem: str) -> NoReturn:
@@ -97,12 +44,19 @@ def _refuse(problem: str) -> NoReturn:
     raise SystemExit(2) from None
 
 
-def _serve(settings: Settings, policy: Policy) -> None:
-    from console.api.server import serve_http
+def serve(
+    settings: Settings,
+    policy: Policy,
+    *,
+    link_token: str | None = None,
+    beside: Work | None = None,
+) -> None:
+    """`beside` is started once the service is ready, and cancelled when it stops."""
+    from console.server import serve_http
     from consumers.service import CannotRunError, Service
 
     async def until_signalled() -> None:
-        service = Service(settings, policy, serve_http)
+        service = Service(settings, policy, partial(serve_http, link_token=link_token))
 
         def stop() -> None:
             service.stop()
@@ -119,10 +73,14 @@ def _serve(settings: Settings, policy: Policy) -> None:
         handlers = {signal.SIGTERM: stop, signal.SIGINT: stop, signal.SIGHUP: hang_up}
         for each, handler in handlers.items():
             asyncio.get_running_loop().add_signal_handler(each, handler)
+
+        companion = asyncio.create_task(_once_ready(service.health, beside)) if beside else None
         try:
             await service.run()
         finally:
             stop()
+            if companion:
+                companion.cancel()
 
     logs.configure(settings.log_level)
     # A batch makes many short-lived objects and almost no cycles. By default the collector would
@@ -136,3 +94,12 @@ def _serve(settings: Settings, policy: Policy) -> None:
     except Exception as error:
         structlog.get_logger().error("crashed", **logs.without_data(error))
         raise SystemExit(1) from None
+
+
+async def _once_ready(health: Health, work: Work) -> None:
+    while not health.ready:  # noqa: ASYNC110  (there is nothing to wake us)
+        await asyncio.sleep(0.1)
+    try:
+        await work()
+    except Exception as error:
+        structlog.get_logger().error("example_failed", **logs.without_data(error))

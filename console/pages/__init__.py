@@ -1,0 +1,1 @@
+"""The review console: pages for people, on the same actions as the API."""

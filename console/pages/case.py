@@ -1,0 +1,138 @@
+"""One case, and acting on it."""
+
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+from starlette.responses import Response
+
+from console.api import problems
+from console.pages import offers, orders, rows, status
+from console.pages.routing import Pages
+from console.pages.sitting import Sitting
+from console.pages.visit import Visit
+from router.cases import explanations, views
+from router.cases.case import Case
+from router.cases.refusal import Ground, RefusedError
+from schemas.orders import CaseOrder
+from schemas.vocabulary import WITH_A_PERSON, Action, Class
+from store import actions, histories
+from store.histories import File
+
+pages = Pages()
+
+# After these the case is still the same person's to decide.
+_STAYING = (Action.COMMENT, Action.ACKNOWLEDGE, Action.CONFIRM_NOT_APPLIED, Action.REOPEN)
+
+
+class Setback(NamedTuple):
+    """Why a form has come back."""
+
+    status: int
+    problem: str
+    newer: list[dict[str, Any]]  # what happened to the case while it was being filled in
+
+
+@pages.get("/cases/{case_id}")
+def show(visit: Visit, case_id: str) -> Response:
+    return page(visit, case_id)
+
+
+@pages.get("/cases/{case_id}/status")
+def show_status(visit: Visit, case_id: str) -> Response:
+    """For console.js, which keeps that line of a page up to date."""
+    is_receipt = "receipt" in visit.query
+    return visit.render("parts/status", status=status.read(visit, case_id), is_receipt=is_receipt)
+
+
+@pages.get("/cases/{case_id}/skip")
+def skip(visit: Visit, case_id: str) -> Response:
+    return visit.redirect(Sitting(visit).skip(case_id))
+
+
+@pages.get("/cases/{case_id}/history")
+def earlier_history(visit: Visit, case_id: str) -> Response:
+    before = visit.query.get("before", "")
+    if not (before.isdecimal() and len(before) < 10):
+        raise RefusedError(Ground.INVALID, "`before` must be a revision.")
+    case, entries = histories.read(visit.context.database, case_id, visit.actor, before=int(before))
+    shown = views.in_full(case, entries, visit.context.policy)
+    return visit.render("history", shown=shown, item=rows.item_name(shown))
+
+
+@pages.post("/cases/{case_id}")
+def act(visit: Visit, case_id: str) -> Response:
+    try:
+        return carry_out(visit, case_id)
+    except RefusedError as refusal:
+        return page(visit, case_id, refusal)
+
+
+def carry_out(visit: Visit, case_id: str, payload: Any = None) -> Response:
+    """Raises RefusedError."""
+    context, sitting = visit.context, Sitting(visit)
+    order = orders.read(visit, CaseOrder, revision=visit.form.get("revision"), payload=payload)
+    _, tally = actions.act(context.database, case_id, order, visit.actor, context.terms)
+    context.committed(tally)
+    # By way of another request, so that no fault in finding the next case can hide the action.
+    if order.action in _STAYING:
+        return visit.redirect(sitting.url(case_id, done=case_id))
+    return visit.redirect(sitting.url(case_id, "/next"))
+
+
+@pages.get("/cases/{case_id}/next")
+def go_on(visit: Visit, case_id: str) -> Response:
+    return visit.redirect(Sitting(visit).after(case_id, done=case_id))
+
+
+def page(visit: Visit, case_id: str, refusal: RefusedError | None = None) -> Response:
+    file = histories.read(visit.context.database, case_id, visit.actor)
+    given = about(visit, file, refusal)
+    case, shown, setback = file.case, given["shown"], given["setback"]
+    advice = shown["recommendation"] if case.state in WITH_A_PERSON else ""
+    return visit.render(
+        "case",
+        setback.status if setback else HTTPStatus.OK,
+        status=status.of(visit, case, shown, shown["history"][-1]),
+        receipt=None if refusal else status.receipt(visit),
+        advice=explanations.advice_beside_a_hold(advice),
+        is_with_a_person=case.state in WITH_A_PERSON,
+        system=_system(shown),
+        record=_unreadable_record(visit, file),
+        owners=visit.context.policy.owners.names(),
+        **given,
+    )
+
+
+def about(visit: Visit, file: File, refusal: RefusedError | None) -> dict[str, Any]:
+    """What each of a case's pages is given."""
+    shown = views.in_full(*file, visit.context.policy)
+    return {
+        "case": file.case,
+        "shown": shown,
+        "item": rows.item_name(shown),
+        "offers": offers.to(visit.actor, file.case, shown),
+        "sitting": Sitting(visit),
+        "setback": refusal and _setback(visit, file.case, shown, refusal),
+    }
+
+
+def _setback(visit: Visit, case: Case, shown: dict[str, Any], refusal: RefusedError) -> Setback:
+    """Whatever the ground, if the case has changed then that is the news."""
+    seen = visit.form.get("revision", "")
+    revision = int(seen) if seen.isdecimal() and len(seen) < 10 else case.revision
+    newer = [each for each in shown["history"] if each["revision"] > revision]
+    problem = problems.describe(refusal)
+    return Setback(HTTPStatus.CONFLICT if newer else problem.status, problem.detail, newer)
+
+
+def _system(shown: dict[str, Any]) -> str | None:
+    """The dependency, unless that is only the step's own name again."""
+    own_name = "/".join(filter(None, (shown["workflow"], shown.get("step"))))
+    return None if shown.get("dependency") == own_name else shown.get("dependency")
+
+
+def _unreadable_record(visit: Visit, file: File) -> str | None:
+    if file.case.class_ is not Class.UNREADABLE or not file.entries[0].event:
+        return None
+    shown = views.event(file.case, file.entries[:1], visit.context.policy)
+    return None if shown is None else shown.decode("utf-8", "backslashreplace")

@@ -1,0 +1,195 @@
+"""A payload as a form's fields, and what was typed in them as a corrected payload."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from enum import StrEnum
+from itertools import islice
+from typing import Any, NamedTuple
+
+from starlette.datastructures import ImmutableMultiDict
+
+from console.pages import values
+from console.pages.values import Path
+from router.formats import exact_json
+from router.formats.exact_json import Number
+from router.redaction.redaction import HIDDEN
+from router.text import brief, digest
+from schemas.limits import MAX_DEPTH, MAX_TEXT
+
+Form = ImmutableMultiDict[str, str]
+
+LISTED = 300
+_FORM_CHARACTERS = 200_000
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
+_COLUMNS = ("path", "was", "kind", "value")
+
+
+class Kind(StrEnum):
+    TEXT = "text"
+    NUMBER = "number"
+    BOOLEAN = "true or false"
+    JSON = "JSON"
+    REMOVE = "remove"
+
+
+class Field(NamedTuple):
+    path: Path
+    kind: Kind
+    text: str
+    # A mark of how it first stood. With it an edit can be told from a colleague's later change.
+    was: str = ""
+    hint: str = ""
+
+    @property
+    def name(self) -> str:
+        return values.name(self.path) or "payload"
+
+    @property
+    def key(self) -> str:
+        return values.visible(exact_json.dumps(list(self.path)).decode())
+
+    @property
+    def is_edited(self) -> bool:
+        return self.was != _mark(self.kind, self.text)
+
+
+class FieldError(ValueError):
+    def __init__(self, field: Field, problem: str) -> None:
+        super().__init__(f"{field.name}: {problem}")
+        self.path = field.path
+
+
+def of(payload: Any) -> tuple[list[Field], bool]:
+    """As many as a form has room for, and whether that is all of them."""
+    found, room = [], _FORM_CHARACTERS
+    leaves = values.leaves(payload) if payload not in (None, {}) else iter(())
+    for path, value in islice(leaves, LISTED):
+        if not any(HIDDEN in str(key) for key in path):
+            found.append(field := _field(path, value))
+            if (room := room - len(field.text) - len(field.key)) < 0:
+                break
+    return found, next(leaves, None) is None
+
+
+def edits(form: Form, payload: Any) -> list[Field]:
+    """The fields that were changed, and the one that was added. Raises ValueError."""
+    found = [each for each in _sent(form) if each.is_edited]
+    name, text = form.get("new.name", "").strip(), form.get("new.value", "")
+    if name or text:
+        found.append(Field(_resolved(name, payload), Kind(form.get("new.kind", "")), text))
+    return list({each.path: each for each in found}.values())
+
+
+def as_typed(form: Form) -> list[tuple[str, str]]:
+    with suppress(ValueError):
+        return [(each.name, each.text) for each in edits(form, None)]
+    return []
+
+
+def corrected(payload: Any, changed: Sequence[Field]) -> Any:
+    """Raises FieldError."""
+    holder: list[Any] = [deepcopy({} if payload is None else payload)]
+    removed = [each for each in changed if each.kind is Kind.REMOVE]
+    # From the end of each list, so that no index has moved before its turn.
+    removed.sort(key=lambda each: [key for key in each.path if isinstance(key, int)], reverse=True)
+    for field in (*(each for each in changed if each.kind is not Kind.REMOVE), *removed):
+        _put(holder, field)
+    return holder[0]
+
+
+def with_guess(payload: Any, guess: Any) -> Any:
+    """The guess's members laid over the payload's."""
+    if not (isinstance(guess, dict) and isinstance(payload, dict)):
+        return guess
+    return payload | {key: with_guess(payload.get(key), value) for key, value in guess.items()}
+
+
+def _field(path: Path, value: Any) -> Field:
+    kind, text, hint = Kind.JSON, exact_json.dumps(value).decode(), ""
+    if isinstance(value, str):
+        kind, text = Kind.TEXT, value
+        if HIDDEN in value or len(value) > MAX_TEXT:
+            why = "Hidden" if HIDDEN in value else "Too long to show"
+            text, hint = "", f"{why}. Type to replace it"
+        elif "\r" in value or values.visible(value) != value:  # a browser would alter it
+            kind, text = Kind.JSON, values.visible(exact_json.dumps(value).decode())
+    elif value is None:
+        kind, text, hint = Kind.TEXT, "", "No value"
+    elif isinstance(value, bool):
+        kind = Kind.BOOLEAN
+    elif isinstance(value, int | Number):
+        kind = Kind.NUMBER
+    return Field(path, kind, text, _mark(kind, text), hint)
+
+
+def _mark(kind: Kind, text: str) -> str:
+    return digest(kind.value, text, size=8).hex()
+
+
+def _sent(form: Form) -> Iterator[Field]:
+    for key, was, kind, text in zip(*map(form.getlist, _COLUMNS), strict=True):
+        (path,) = exact_json.values(key)
+        if not isinstance(path, list) or not all(type(each) in (str, int) for each in path):
+            raise ValueError("a path is a list of keys")
+        yield Field(tuple(path), Kind(kind), text, was)
+
+
+def _resolved(name: str, payload: Any) -> Path:
+    """A number is an index only where the payload has a list."""
+    path: list[str | int] = []
+    for word in name.split("."):
+        is_index = isinstance(payload, list) and word.isdecimal() and len(word) < 10
+        path.append(int(word) if is_index else word)
+        try:
+            payload = payload[path[-1]]
+        except (LookupError, TypeError):
+            payload = None
+    return tuple(path)
+
+
+def _put(holder: list[Any], field: Field) -> None:
+    """Only the last key may be new, so that a mistyped name is noticed."""
+    *parents, last = (0, *field.path)
+    if field.kind is Kind.REMOVE and not field.path:
+        raise FieldError(field, "the whole payload cannot be removed.")
+    place: Any = holder
+    for key in parents:
+        place = place[key] if _has(place, key) else None
+    if field.kind is Kind.REMOVE:
+        if _has(place, last):
+            del place[last]
+    elif _has(place, last) or (isinstance(place, dict) and isinstance(last, str) and last):
+        place[last] = _value(field)
+    elif isinstance(place, list) and last == len(place):
+        place.append(_value(field))
+    else:
+        raise FieldError(field, "the payload has no such place. Set its type to remove to drop it.")
+
+
+def _has(place: Any, key: str | int) -> bool:
+    if isinstance(place, list):
+        return isinstance(key, int) and 0 <= key < len(place)
+    return isinstance(place, dict) and key in place
+
+
+def _value(field: Field) -> Any:
+    text = field.text.strip()
+    if HIDDEN in text:
+        raise FieldError(field, f"{HIDDEN} is not a value. Type the real one.")
+    if field.kind is Kind.TEXT:
+        return field.text
+    if field.kind is Kind.NUMBER and not _NUMBER.fullmatch(text):
+        raise FieldError(field, f"“{brief(text, 40)}” is not a number. Write one like 1250.50.")
+    if field.kind is Kind.BOOLEAN:
+        if text.lower() not in ("true", "false"):
+            raise FieldError(field, "write true or false.")
+        return text.lower() == "true"
+    try:
+        found = exact_json.values(text, MAX_DEPTH - 1 - len(field.path))
+    except exact_json.JsonError as problem:
+        raise FieldError(field, f"{problem}.") from None
+    if len(found) != 1 or (found[0] is None and not field.path):
+        raise FieldError(field, "write one JSON value.")
+    return found[0]

@@ -1,0 +1,59 @@
+"""What a list shows of each case."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from console.pages.visit import Visit
+from router.cases import packets, views
+from router.text import brief
+from schemas.vocabulary import WITH_A_PERSON, Action, Class, Severity, State
+from store import triage
+
+
+class Row(NamedTuple):
+    case_id: str
+    item: str
+    reason: str
+    place: str  # its workflow and step
+    class_: Class
+    state: State
+    severity: Severity
+    owner: str
+    held: bool
+    overdue: bool
+    opened_at: int
+    due_at: int | None
+    ended_at: int | None
+    is_with_a_person: bool
+    actions: Sequence[Action]  # that this person may take
+
+
+def item_name(shown: dict[str, str]) -> str:
+    return brief(shown.get("item_id") or shown.get("run_id") or f"Case {shown['case_id'][:8]}", 60)
+
+
+def read(visit: Visit, case_ids: Sequence[str]) -> dict[str, Row]:
+    found = {}
+    for case in triage.read(visit.context.database, case_ids):
+        shown = views.summary(case, visit.context.policy)
+        place = " / ".join(
+            brief(shown[name], 60) for name in ("workflow", "step") if shown.get(name)
+        )
+        found[case.id] = Row(
+            case_id=case.id,
+            item=item_name(shown),
+            reason=brief(shown["reason"], 220),
+            place=place,
+            class_=case.class_,
+            state=case.state,
+            severity=case.severity,
+            owner=case.owner,
+            held=shown["held"] and case.is_open,
+            overdue=shown["overdue"],
+            opened_at=case.opened_at,
+            due_at=packets.next_due(case),
+            ended_at=case.ended_at,
+            is_with_a_person=case.state in WITH_A_PERSON,
+            actions=shown["actions"] if visit.actor.acts_for(case.owner) else (),
+        )
+    return found

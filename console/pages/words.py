@@ -1,0 +1,113 @@
+"""The contract's names in a reviewer's words."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from schemas.durations import DAY, HOUR, MINUTE, SECOND
+from schemas.vocabulary import Action, Class, Request, State
+
+
+class Wording(NamedTuple):
+    label: str
+    means: str  # what it does, as a sentence
+    key: str = ""  # its shortcut
+
+
+ACTIONS = {
+    Action.APPROVE: Wording("Approve", "The workflow carries on past this step.", "a"),
+    Action.RETRY: Wording("Retry", "The workflow runs this step once more.", "r"),
+    Action.FALLBACK: Wording("Use the fallback", "The workflow does it another way.", "f"),
+    Action.CONFIRM_APPLIED: Wording("It was applied", "The case ends as completed.", "y"),
+    Action.CONFIRM_NOT_APPLIED: Wording(
+        "It was not applied", "The hold is lifted, so that it can be retried.", "o"
+    ),
+    Action.COMPENSATE: Wording("Undo the work", "The workflow undoes what it has done.", "z"),
+    Action.REJECT: Wording("Reject", "The item is refused, and the case ends.", "x"),
+    Action.CANCEL: Wording("Cancel the item", "It is no longer wanted, and the case ends."),
+    Action.REQUEST_INFORMATION: Wording("Ask for information", "Your note goes to the workflow."),
+    Action.ACKNOWLEDGE: Wording("Acknowledge", "Others can see that you have it in hand."),
+    Action.COMMENT: Wording("Comment", "Your note joins the history.", "c"),
+    Action.ESCALATE: Wording("Escalate", "It goes to the next owner, or becomes more severe."),
+    Action.REASSIGN: Wording("Reassign", "It goes to another owner."),
+    Action.RESOLVE: Wording("Resolve", "It was settled outside the workflow, and the case ends."),
+    Action.REOPEN: Wording("Reopen", "It comes back for review."),
+}
+CLASSES = {
+    Class.TRANSIENT: "Passing fault",
+    Class.PERMANENT: "Lasting fault",
+    Class.UNKNOWN: "Unknown error",
+    Class.BUSINESS: "Business decision",
+    Class.UNCERTAIN_OUTCOME: "Uncertain outcome",
+    Class.PARTIAL_EFFECT: "Half done",
+    Class.AI_UNCERTAINTY: "AI unsure",
+    Class.UNREADABLE: "Unreadable",
+}
+# Only what someone has confirmed has the tone `good`.
+STATES = {
+    State.RETRY_SCHEDULED: ("Retry scheduled", "waiting"),
+    State.AWAITING_OUTCOME: ("Sent, not confirmed", "waiting"),
+    State.NEEDS_REVIEW: ("Needs review", "open"),
+    State.AWAITING_INFORMATION: ("Awaiting information", "waiting"),
+    State.RECONCILING: ("Being looked up", "waiting"),
+    State.COMPENSATING: ("Being undone", "waiting"),
+    State.COMPLETED: ("Completed", "good"),
+    State.COMPLETED_VIA_FALLBACK: ("Completed by the fallback", "good"),
+    State.UNCONFIRMED: ("Never confirmed", "waiting"),
+    State.REJECTED: ("Rejected", "ended"),
+    State.CANCELLED: ("Cancelled", "ended"),
+    State.COMPENSATED: ("Undone", "ended"),
+    State.CONTAINED: ("Contained", "ended"),
+    State.HANDED_OFF: ("Handed off", "ended"),
+}
+SENT = {
+    Request.RETRY: "Retry sent",
+    Request.APPROVE: "Approval sent",
+    Request.FALLBACK: "Fallback sent",
+}
+SKIPPED = {
+    "held": "held, and must be checked first",
+    "not_allowed": "in a state that does not allow it",
+    "no_authority": "with an owner that you do not act for",
+    "changed": "changed in the meantime",
+    "invalid": "unable to take this order",
+    "not_found": "no longer kept",
+    "failed": "met by a fault in the router, which its log describes",
+}
+LACKING = {
+    "note": "Say why in the note.",
+    "reference": "Give the reference that the destination has for it.",
+    "owner": "Name the owner.",
+    "resolution": "Choose how it ended.",
+}
+FINDINGS = {
+    "duplicate_effect": "It was applied twice",
+    "partial_effect": "It was left half done",
+    "automation_wrong": "The automation judged it wrongly",
+}
+_UNITS = ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"))
+
+
+def span(milliseconds: float) -> str:
+    """Rounded down, with a second unit only while it adds much."""
+    for (size, unit), (smaller, its_unit) in pairwise(_UNITS):
+        whole, rest = divmod(int(milliseconds), size)
+        if whole > 0:
+            adds_much = whole < 10 and rest >= smaller and size > MINUTE
+            return f"{whole} {unit}" + (f" {rest // smaller} {its_unit}" if adds_much else "")
+    return f"{max(int(milliseconds) // SECOND, 0)} s"
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}" + ("" if number == 1 else "s")
+
+
+def compact(number: int) -> str:
+    """In at most four characters, for a chart."""
+    for size, unit in ((10**6, "M"), (10**3, "k")):
+        if number >= size:
+            return (
+                f"{number // size}{unit}"
+                if number >= 10 * size
+                else f"{number * 10 // size / 10}{unit}"
+            )
+    return str(number)

@@ -1,0 +1,54 @@
+"""The API and the pages on loopback, with no Kafka, over a store whose clock the test moves."""
+
+import asyncio
+import threading
+from concurrent.futures import Future
+
+from console.server import serve_http
+from consumers import listening
+from consumers.context import Context
+from consumers.health import Health
+from consumers.metrics import Metrics
+from consumers.settings import Settings
+from consumers.topology import Topology
+from store import bulk, tokens
+from tests.support.api import Api
+from tests.support.events import policy
+
+
+class Desk:
+    def __init__(self, store):
+        self.store, started = store, Future()
+        self._thread = threading.Thread(target=asyncio.run, args=(self._serve(started),))
+        self._thread.start()
+        self.context = started.result()
+        self.url = self.context.public_url
+        self.set_policy("")
+        self.admin = self.api("admin")
+
+    async def _serve(self, started):
+        settings, health, database = Settings(), Health(), self.store.database
+        with listening.on("127.0.0.1:0", "") as listener:
+            shared = Topology(settings, policy()), database, health, Metrics(health, lambda: None)
+            context = Context(settings, policy(), *shared, listening.url(listener), True)
+            started.set_result(context)
+            await serve_http(context, listener)
+
+    def set_policy(self, text):
+        self.context.adopt(policy(text), Topology(self.context.settings, policy(text)))
+        self.store.policy = self.context.policy
+
+    def configure(self, **settings):
+        self.context.settings = Settings(**settings)
+
+    def api(self, *roles, name="ada"):
+        return Api(self.url, tokens.create(self.store.database, name, roles) if roles else None)
+
+    def run_bulk_actions(self, parts=1000):
+        while parts and (part := bulk.next_part(self.store.database)):
+            bulk.advance(self.store.database, part, part.members, self.context.terms)
+            parts -= 1
+
+    def close(self):
+        self.context.stopping = True
+        self._thread.join()
