@@ -2,7 +2,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench bench-register test-install test-interop pins clean
+.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench bench-register screenshots test-install test-interop pins clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -17,7 +17,7 @@ demo: $(READY) ## Run an invoice workflow on a local Kafka, show where its failu
 dev: $(READY) ## Run the router and its console on a local Kafka until Ctrl-C
 	@$(BIN)/exception-router dev $(ARGS)
 
-test: lint ## Lint, check types, and run every test on real Kafka, SQLite and PostgreSQL
+test: lint ## Lint, check types, and run every test on real Kafka, SQLite, PostgreSQL and Chromium
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: $(READY) ## Check style, types and imports
@@ -50,6 +50,11 @@ bench: $(READY) ## Measure throughput on a local Kafka
 
 bench-register: $(READY) ## Measure queues and reports on 1,000,000 cases; needs 6 GB of disk
 	$(BIN)/python -m benchmarks.register $(ARGS)
+
+screenshots: $(READY) ## Picture every page of the console in dist/screenshots, and renew the manual's
+	SCREENSHOTS=dist/screenshots $(BIN)/pytest tests/pages/test_every_page.py -k fits_the_screen
+	cp dist/screenshots/top/wide-queue.png docs/queue.png
+	cp dist/screenshots/top/wide-case.png docs/case.png
 
 test-install: $(READY) ## Install from a wheel and from the last commit, and run each elsewhere
 	$(BIN)/pytest tests/install $(ARGS)

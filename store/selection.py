@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Any
 
 import orjson
@@ -24,7 +25,7 @@ _PART_CASES = 500
 _PART_BYTES = 4 * 1024 * 1024
 _SAMPLE = 10
 _COLUMNS = (
-    *("id", "revision", "size", "owner"),
+    *("id", "revision", "size", "owner", "last_failed_at", "payload_revision"),
     *actions.Stored.__annotations__,
     "rule",
 )
@@ -37,16 +38,24 @@ class Selection:
     skipped: Counter[str] = field(default_factory=Counter)  # by ground
     sample: list[str] = field(default_factory=list)
     parts: list[bytes] = field(default_factory=list)  # each a JSON list of members
+    mark: str = ""  # with `as_of`: it changes if other cases are selected, or they say otherwise
 
 
-def select(database: Database, order: BulkOrder, actor: Actor, policy: Policy) -> Selection:
-    """In one statement, so that it is of one moment. Raises RefusedError."""
+def select(
+    database: Database, order: BulkOrder, actor: Actor, policy: Policy, as_of: int | None = None
+) -> Selection:
+    """In one statement, so that it is of one moment. Raises RefusedError.
+
+    `as_of` leaves out the cases that have opened, or come to their owner, since that time.
+    """
     _check(order)
-    selection = Selection()
+    selection, mark = Selection(), blake2b(digest_size=16)
     part: list[Member] = []
     room = _PART_BYTES
     with database.reading() as connection:
         wanted = list(queues.conditions(order.filter, actor, database.now(connection)))
+        if as_of is not None:
+            wanted.append(sa.func.coalesce(cases.c.assigned_at, cases.c.opened_at) <= as_of)
         beyond = sa.select(cases.c.id).where(*wanted).offset(MAX_BULK_CASES).limit(1)
         if connection.scalar(beyond):
             said = f"More than {MAX_BULK_CASES:,} cases match. Narrow the filter, say with `until`."
@@ -62,10 +71,13 @@ def select(database: Database, order: BulkOrder, actor: Actor, policy: Policy) -
             if len(selection.sample) < _SAMPLE:
                 selection.sample.append(case.id)
             part.append((case.id, case.revision))
+            if as_of is not None:  # not the revision, which a passing deadline also raises
+                mark.update(orjson.dumps([case.id, case.last_failed_at, case.payload_revision]))
             if (room := room - case.size) <= 0 or len(part) == _PART_CASES:
                 selection.parts.append(orjson.dumps(part))
                 part, room = [], _PART_BYTES
     selection.parts += [orjson.dumps(part)] if part else []
+    selection.mark = mark.hexdigest()
     return selection
 
 

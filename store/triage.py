@@ -12,7 +12,7 @@ from schemas.orders import Filter
 from schemas.vocabulary import Severity
 from store import queues, register
 from store.database import Database
-from store.tables import bodies, cases
+from store.tables import cases
 
 COUNTED = 10_000
 
@@ -113,17 +113,13 @@ def most_urgent(database: Database, wanted: Filter, actor: Actor, but: Sequence[
 
 
 def with_ids_like(part: str) -> sa.ColumnElement[bool]:
-    """For a search that found nothing exactly. It reads every case."""
+    """For a search that found nothing exactly. It reads every case.
+
+    Not in correlation ids: one that is hidden as a secret could be guessed a letter at a time.
+    """
     part = label(part)
-    correlated = sa.select(bodies.c.case_id).where(
-        bodies.c.correlation_id.is_not(None),
-        bodies.c.correlation_id.icontains(part, autoescape=True),
-    )
-    return (
-        _c.item_id.icontains(part, autoescape=True)
-        | _c.id.startswith(part.lower(), autoescape=True)
-        | _c.id.in_(correlated)
-    )
+    in_item = _c.item_id.icontains(part, autoescape=True)
+    return in_item | _c.id.startswith(part.lower(), autoescape=True)
 
 
 def read(database: Database, case_ids: Sequence[str]) -> Iterator[Case]:

@@ -1,6 +1,7 @@
 """Acting on a whole group: the count first, and then the progress."""
 
 from http import HTTPStatus
+from typing import Any
 
 from starlette.responses import Response
 
@@ -11,9 +12,8 @@ from console.pages.routing import Pages
 from console.pages.selection import Selection
 from console.pages.visit import Visit
 from router.cases.refusal import Ground, RefusedError
-from router.times import rfc3339
 from schemas.orders import BulkOrder
-from schemas.vocabulary import Action
+from schemas.vocabulary import Action, State
 from store import bulk, selection
 
 pages = Pages()
@@ -28,12 +28,13 @@ def preview(visit: Visit) -> Response:
 
 @pages.post("/bulk-actions/new")
 def start(visit: Visit) -> Response:
-    context, wanted = visit.context, _chosen(visit, visit.form.get("until")).members(visit.actor)
+    context, as_of = visit.context, visit.form.get("as_of", "")
     try:
-        order = orders.read(
-            visit, BulkOrder, filter=wanted, expected=visit.form.get("expected", "")
-        )
-        chosen = selection.select(context.database, order, visit.actor, context.policy)
+        order = orders.read(visit, BulkOrder, filter=_filter(visit))
+        shown_at = int(as_of) if as_of.isdecimal() and len(as_of) < 16 else 0
+        chosen = selection.select(context.database, order, visit.actor, context.policy, shown_at)
+        if chosen.mark != visit.form.get("mark"):
+            raise RefusedError(Ground.CHANGED, "These are not the cases that were shown.")
         started = bulk_actions.start(context, order, visit.actor, chosen)
     except RefusedError as refusal:
         return _preview(visit, refusal)
@@ -58,21 +59,18 @@ def stop(visit: Visit, bulk_id: str) -> Response:
     return visit.redirect(visit.url(f"bulk-actions/{job.id}"))
 
 
-def _chosen(visit: Visit, until: str | None) -> Selection:
-    """Cases that open after the count has been shown are left out."""
-    ticked = [("case_id", each) for each in visit.query.getlist("case_id")]
-    queue = Selection.parse(visit.query.get("queue", ""))
-    kept = queue.but(view=queue.view, until=queue.get("until") or until)
-    return Selection.of([*kept.but(case_id=None).pairs, *ticked]) if ticked else kept
+def _filter(visit: Visit) -> dict[str, Any]:
+    members = Selection.parse(visit.query.get("queue", "")).members(visit.actor)
+    members.setdefault("state", [*State])  # the API refuses a filter that says nothing
+    return members | ({"case_id": ticked} if (ticked := visit.query.getlist("case_id")) else {})
 
 
 def _preview(visit: Visit, refusal: RefusedError | None) -> Response:
-    context, until = visit.context, rfc3339(visit.now + 1)
-    wanted = _chosen(visit, until).members(visit.actor)
+    context = visit.context
     order = BulkOrder.model_validate(
-        {"action": visit.query.get("action"), "filter": wanted, "dry_run": True}
+        {"action": visit.query.get("action"), "filter": _filter(visit), "dry_run": True}
     )
-    chosen = selection.select(context.database, order, visit.actor, context.policy)
+    chosen = selection.select(context.database, order, visit.actor, context.policy, visit.now)
     problem = refusal and problems.describe(refusal)
     return visit.render(
         "bulk_preview",
@@ -82,7 +80,6 @@ def _preview(visit: Visit, refusal: RefusedError | None) -> Response:
         offer=offers.offer(order.action),
         chosen=chosen,
         sample=rows.read(visit, chosen.sample).values(),
-        until=until,
         selection=Selection.parse(visit.query.get("queue", "")),
         owners=context.policy.owners.names(),
     )

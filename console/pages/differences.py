@@ -1,6 +1,7 @@
 """Two values side by side, with what differs marked."""
 
 import re
+from collections.abc import Iterator
 from decimal import Context, Decimal, DecimalException, Inexact
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
@@ -9,12 +10,16 @@ from console.pages import values
 from router.formats import exact_json
 from router.formats.exact_json import Number
 from router.text import cut
+from schemas.limits import MAX_TEXT
 
 ABSENT: Any = object()
 
+_Trail = tuple["_Trail", str | int] | None  # a path, from its end
+
 _WORDS = re.compile(r"\w+|.", re.DOTALL)
-_COMPARED = 300  # words; the comparison's time grows faster than their square
-_SHOWN = 2000  # characters of one span
+_COMPARED = 64  # words; the comparison's time can grow with their cube
+_SHARED = 600  # characters of a span that does not differ
+_NOT_TEXT = re.compile(r"-?[0-9.]+|true|false|null")
 _EXACT = Context(prec=40, Emax=40, Emin=-40, traps=[Inexact])
 
 
@@ -28,7 +33,7 @@ class Row(NamedTuple):
     left: list[Span] | None  # None: it has no such value
     right: list[Span] | None
     differs: bool
-    by: str | None  # for two numbers
+    remark: str | None  # such as the gap between two numbers
 
 
 class Rows(NamedTuple):
@@ -38,26 +43,51 @@ class Rows(NamedTuple):
 
 def compare(left: Any, right: Any, *, exactly: bool = False, limit: int = 100) -> Rows:
     """A row for each leaf. `exactly`: only those that differ, be it just as 1.0 and 1.00 do."""
-    lefts, rights = (_leaves(each) for each in (left, right))
-    pairs = [(path, lefts.get(path, ABSENT), rights.get(path, ABSENT)) for path in lefts | rights]
     one_sided = ABSENT in (left, right) and not exactly
-    found = [
-        (path, one, other, differs)
-        for path, one, other in pairs
-        if (differs := not one_sided and _differ(one, other, exactly)) or not exactly
-    ]
-    if len(found) > limit:
-        found.sort(key=lambda each: not each[-1])
-    return Rows([_row(*each) for each in found[:limit]], len(found[limit:]))
+    kept: dict[bool, list[tuple[int, _Trail, Any, Any, bool]]] = {True: [], False: []}
+    count = 0
+    for trail, one, other in _leaves(left, right):
+        differs = not one_sided and _differ(one, other, exactly)
+        if differs or not exactly:
+            count += 1
+            if len(kept[differs]) < limit:
+                kept[differs].append((count, trail, one, other, differs))
+    shown = sorted([*kept[True], *kept[False]][:limit], key=lambda each: each[0])
+    return Rows([_row(*each[1:], exactly) for each in shown], count - len(shown))
 
 
-def _leaves(value: Any) -> dict[values.Path, Any]:
-    return {} if value is ABSENT else dict(values.leaves(value))
+def _leaves(left: Any, right: Any) -> Iterator[tuple[_Trail, Any, Any]]:
+    """With no recursion and no whole paths, so that depth does not multiply the cost."""
+    stack: list[Iterator[tuple[_Trail, Any, Any]]] = [iter([(None, left, right)])]
+    while stack:
+        if (found := next(stack[-1], None)) is None:
+            stack.pop()
+            continue
+        trail, one, other = found
+        if not any(each and isinstance(each, dict | list) for each in (one, other)):
+            yield found
+        elif type(one) is type(other) or one is ABSENT or other is ABSENT:
+            stack.append(_members(trail, one, other))
+        else:
+            stack.append(iter([(trail, one, ABSENT), (trail, ABSENT, other)]))
+
+
+def _members(trail: _Trail, *sides: Any) -> Iterator[tuple[_Trail, Any, Any]]:
+    one, other = (
+        {} if each is ABSENT else each if isinstance(each, dict) else dict(enumerate(each))
+        for each in sides
+    )
+    for key in one | other:
+        yield (trail, key), one.get(key, ABSENT), other.get(key, ABSENT)
+
+
+def _path(trail: _Trail) -> values.Path:
+    return (*_path(trail[0]), trail[1]) if trail else ()
 
 
 def _differ(one: Any, other: Any, exactly: bool) -> bool:
     if one is ABSENT or other is ABSENT:
-        return True
+        return one is not other
     if type(one) is type(other) and one == other:
         return False
     return exactly or _gap(one, other) != 0
@@ -73,17 +103,19 @@ def _gap(one: Any, other: Any) -> Decimal | None:
     return None
 
 
-def _row(path: values.Path, one: Any, other: Any, differs: bool) -> Row:
-    name = values.name(path)
+def _row(trail: _Trail, one: Any, other: Any, differs: bool, exactly: bool) -> Row:
+    name = values.name(_path(trail))
+    could_mislead = exactly and isinstance(other, str) and _NOT_TEXT.fullmatch(other)
+    remark = "as text" if could_mislead else None
     if differs and isinstance(one, str) and isinstance(other, str) and one and other:
-        return Row(name, *_marked(one, other), True, None)
+        return Row(name, *_marked(one, other), True, remark)
     # Quotation marks tell the text "120" from the number.
     quoted = differs and ABSENT not in (one, other)
     left, right = (
         None if each is ABSENT else [_span(_text(each, quoted), differs)] for each in (one, other)
     )
     gap = _gap(one, other)
-    return Row(name, left, right, differs, f"{gap:+,f}" if gap else None)
+    return Row(name, left, right, differs, f"{gap:+,f}" if gap else remark)
 
 
 def _text(value: Any, quoted: bool) -> str:
@@ -94,15 +126,15 @@ def _text(value: Any, quoted: bool) -> str:
 
 def _marked(one: str, other: str) -> tuple[list[Span], list[Span]]:
     """By words; or by characters in a short code, where one wrong digit is easily missed."""
-    is_code = all(len(each) <= 64 and " " not in each.strip() for each in (one, other))
+    is_code = all(len(each) <= _COMPARED and " " not in each.strip() for each in (one, other))
     a, b = (list(each) if is_code else _WORDS.findall(each) for each in (one, other))
     start = _shared(a, b)
     end = _shared(a[start:][::-1], b[start:][::-1])
     middles = a[start : len(a) - end], b[start : len(b) - end]
     parts = [(False, a[:start], a[:start])]
-    matcher = SequenceMatcher(None, *middles, autojunk=False)
+    is_short = max(map(len, middles)) <= _COMPARED
     # Where little is shared, what happens to match would only clutter the rest.
-    if max(map(len, middles)) <= _COMPARED and matcher.ratio() >= 0.5:
+    if is_short and (matcher := SequenceMatcher(None, *middles, autojunk=False)).ratio() >= 0.5:
         parts += [
             (kind != "equal", middles[0][i:j], middles[1][k:m])
             for kind, i, j, k, m in matcher.get_opcodes()
@@ -121,4 +153,4 @@ def _shared(one: list[str], other: list[str]) -> int:
 
 
 def _span(text: str, differs: bool) -> Span:
-    return Span(cut(text, _SHOWN), differs)
+    return Span(cut(text, MAX_TEXT if differs else _SHARED), differs)

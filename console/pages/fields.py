@@ -7,10 +7,12 @@ from copy import deepcopy
 from enum import StrEnum
 from itertools import islice
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from starlette.datastructures import ImmutableMultiDict
 
 from console.pages import values
+from console.pages.differences import ABSENT
 from console.pages.values import Path
 from router.formats import exact_json
 from router.formats.exact_json import Number
@@ -21,7 +23,7 @@ from schemas.limits import MAX_DEPTH, MAX_TEXT
 Form = ImmutableMultiDict[str, str]
 
 LISTED = 300
-_FORM_CHARACTERS = 200_000
+_FORM_BYTES = 180_000  # as it is sent; it must be read even after its session has ended
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _COLUMNS = ("path", "was", "kind", "value")
 
@@ -61,14 +63,14 @@ class FieldError(ValueError):
         self.path = field.path
 
 
-def of(payload: Any) -> tuple[list[Field], bool]:
-    """As many as a form has room for, and whether that is all of them."""
-    found, room = [], _FORM_CHARACTERS
+def of(payload: Any, stored: Any = None) -> tuple[list[Field], bool]:
+    """As many as a form has room for, and whether that is all. `stored` gives hidden types."""
+    found, room = [], _FORM_BYTES
     leaves = values.leaves(payload) if payload not in (None, {}) else iter(())
     for path, value in islice(leaves, LISTED):
         if not any(HIDDEN in str(key) for key in path):
-            found.append(field := _field(path, value))
-            if (room := room - len(field.text) - len(field.key)) < 0:
+            found.append(field := _field(path, value, _at(stored, path)))
+            if (room := room - len(quote(field.text + field.key))) < 0:
                 break
     return found, next(leaves, None) is None
 
@@ -88,31 +90,25 @@ def as_typed(form: Form) -> list[tuple[str, str]]:
     return []
 
 
-def corrected(payload: Any, changed: Sequence[Field]) -> Any:
-    """Raises FieldError."""
+def corrected(payload: Any, changed: Sequence[Field], *, with_gaps: bool = False) -> Any:
+    """`with_gaps` leaves ABSENT for what is removed, so that no index moves. Raises FieldError."""
     holder: list[Any] = [deepcopy({} if payload is None else payload)]
     removed = [each for each in changed if each.kind is Kind.REMOVE]
     # From the end of each list, so that no index has moved before its turn.
     removed.sort(key=lambda each: [key for key in each.path if isinstance(key, int)], reverse=True)
     for field in (*(each for each in changed if each.kind is not Kind.REMOVE), *removed):
-        _put(holder, field)
+        _put(holder, field, with_gaps)
     return holder[0]
 
 
-def with_guess(payload: Any, guess: Any) -> Any:
-    """The guess's members laid over the payload's."""
-    if not (isinstance(guess, dict) and isinstance(payload, dict)):
-        return guess
-    return payload | {key: with_guess(payload.get(key), value) for key, value in guess.items()}
-
-
-def _field(path: Path, value: Any) -> Field:
+def _field(path: Path, value: Any, stored: Any) -> Field:
     kind, text, hint = Kind.JSON, exact_json.dumps(value).decode(), ""
     if isinstance(value, str):
         kind, text = Kind.TEXT, value
         if HIDDEN in value or len(value) > MAX_TEXT:
             why = "Hidden" if HIDDEN in value else "Too long to show"
             text, hint = "", f"{why}. Type to replace it"
+            kind = kind if isinstance(stored, str) else _field(path, stored, None).kind
         elif "\r" in value or values.visible(value) != value:  # a browser would alter it
             kind, text = Kind.JSON, values.visible(exact_json.dumps(value).decode())
     elif value is None:
@@ -149,16 +145,16 @@ def _resolved(name: str, payload: Any) -> Path:
     return tuple(path)
 
 
-def _put(holder: list[Any], field: Field) -> None:
+def _put(holder: list[Any], field: Field, with_gaps: bool) -> None:
     """Only the last key may be new, so that a mistyped name is noticed."""
     *parents, last = (0, *field.path)
     if field.kind is Kind.REMOVE and not field.path:
         raise FieldError(field, "the whole payload cannot be removed.")
-    place: Any = holder
-    for key in parents:
-        place = place[key] if _has(place, key) else None
+    place = _at(holder, parents)
     if field.kind is Kind.REMOVE:
-        if _has(place, last):
+        if _has(place, last) and with_gaps:
+            place[last] = ABSENT
+        elif _has(place, last):
             del place[last]
     elif _has(place, last) or (isinstance(place, dict) and isinstance(last, str) and last):
         place[last] = _value(field)
@@ -166,6 +162,12 @@ def _put(holder: list[Any], field: Field) -> None:
         place.append(_value(field))
     else:
         raise FieldError(field, "the payload has no such place. Set its type to remove to drop it.")
+
+
+def _at(place: Any, keys: Sequence[str | int]) -> Any:
+    for key in keys:
+        place = place[key] if _has(place, key) else None
+    return place
 
 
 def _has(place: Any, key: str | int) -> bool:

@@ -50,7 +50,8 @@ def _replace_payload(change: Change, order: Order, details: Members) -> Members:
     except ValueError as problem:
         raise RefusedError(Ground.INVALID, f"The correction cannot be used: {problem}.") from None
     payload, was_encoded = exact_json.dumps(corrected), details.pop("payload_encoding", None)
-    if (payload, order.payload_encoding) == (case.payload, was_encoded):
+    is_same = (payload, order.payload_encoding) == (case.payload, was_encoded)
+    if is_same and (case.payload_revision or not _overrules(corrected, details.get("ai", {}))):
         return {}
     if len(payload) > MAX_EVENT_BYTES:
         raise RefusedError(Ground.INVALID, f"A payload's limit is {MAX_EVENT_BYTES:,} bytes.")
@@ -62,6 +63,14 @@ def _replace_payload(change: Change, order: Order, details: Members) -> Members:
     case.payload_revision += 1
     after = {"payload": corrected, **encoding}
     return {"payload_revision": case.payload_revision, "before": before, "after": after}
+
+
+def _overrules(payload: Any, ai: Members) -> bool:
+    """Choosing what the payload already says over an AI's guess is a correction too."""
+    guess = ai.get("best_guess")
+    if not (isinstance(guess, dict) and isinstance(payload, dict)):
+        return False
+    return any(payload.get(name, value) != value for name, value in guess.items())
 
 
 def _hide_quotes_of(before: Members, change: Change, details: Members) -> None:

@@ -6,6 +6,8 @@ import pytest
 
 from console.api.app import with_routes
 from console.api.openapi import document
+from console.pages.selection import VIEWS
+from console.pages.words import ACTIONS
 from consumers.health import Health
 from consumers.metrics import Metrics
 from consumers.settings import Settings
@@ -63,6 +65,7 @@ def members(model):
         ("reports.md", members(Figures) + members(Report)[5:]),
         ("formats.md", [each for each in list(Format)[2:] if not each.is_dead_letters]),
         ("dead-letters.md", [each for each in Format if each.is_dead_letters]),
+        ("console.md", [each.key for each in ACTIONS.values() if each.key] + list(VIEWS)),
         ("knowledge.md", members(Signs)),
         ("running.md", [f"EXR_{name.upper()}" for name in Settings.model_fields]),
     ],
@@ -94,7 +97,7 @@ def test_the_routes_listed_are_those_served():
 def test_every_link_leads_somewhere():
     for page in PAGES.values():
         for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / target if target else page).read_text()
+            text = (page.parent / target if target else page).read_text(errors="ignore")
             titles = re.findall("(?m)^#+ (.*)", re.sub("['.,]", "", text.lower()))
             titles = [title.replace(" ", "-") for title in titles]
             assert not anchor or anchor in titles, f"{page.name}: {target}#{anchor}"

@@ -1,13 +1,17 @@
 import json
+import os
+import pty
 import re
 import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
 from console.local.programs import free_ports
+from tests.support.reader import Reader, link, text
 from tests.support.rig import ROOT, clean_environment
 from tests.support.waiting import PATIENCE, wait_until
 
@@ -106,6 +110,40 @@ def test_dev_stays_up_until_it_is_told_to_stop_and_takes_its_kafka_with_it(tmp_p
         finally:
             dev.send_signal(signal.SIGTERM)
         assert dev.wait(PATIENCE) == 0
+    assert "Start it with --examples" in log.read_text()
     host, port = re.search(r"Kafka is up at (.+):(\d+)", log.read_text()).groups()
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection((host, int(port)))
+
+
+def test_dev_offers_the_examples_and_its_link_opens_a_console_that_works_them(tmp_path):
+    command = [*CLI, "dev", "--metrics-address", "127.0.0.1:0", "--http-address", "127.0.0.1:0"]
+    screen, terminal = pty.openpty()
+    os.set_blocking(screen, False)
+    shown = bytearray()
+
+    def until_shown(pattern):
+        def found():
+            with suppress(BlockingIOError):
+                shown.extend(os.read(screen, 2**16))
+            return re.search(pattern, shown.decode(errors="replace"))
+
+        return wait_until(found, explain=lambda: shown)[0]
+
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    with subprocess.Popen(command, cwd=ROOT, env=clean_environment(), **streams) as dev:
+        try:
+            until_shown(r"example workflow's cases\? \[Y/n\]")
+            os.write(screen, b"\n")
+            address = until_shown(r"http://\S+/sign-in\?token=\S+(?=\s)")
+            until_shown("cases are in the console")
+            with Reader(address.partition("/sign-in")[0]) as developer:
+                wait_until(lambda: "10 cases" in text(developer.get(address)))
+                page = developer.get(link(developer.get("/?search=INV-1011"), "<bdi>INV-1011"))
+                developer.submit(page, action="approve")
+                wait_until(lambda: "Completed." in text(developer.get(page.url)))
+        finally:
+            dev.send_signal(signal.SIGTERM)
+        assert dev.wait(PATIENCE) == 0
+    os.close(screen)
+    os.close(terminal)

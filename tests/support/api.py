@@ -7,7 +7,7 @@ import httpx
 from tests.support.events import as_bytes
 from tests.support.waiting import PATIENCE, wait_until
 
-_NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the usual authorities takes a while
+NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the usual authorities takes a while
 
 
 class Api:
@@ -24,7 +24,7 @@ class Api:
             headers={"Content-Type": "application/json"} | bearer | (headers or {}),
             timeout=PATIENCE,
             trust_env=False,
-            verify=_NO_TLS,
+            verify=NO_TLS,
         )
 
     def get(self, path, **query):

@@ -66,7 +66,7 @@ class Visitors:
 
 def press(page, name, role="button"):
     """Clicks it, and waits for the page that it leads to."""
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.get_by_role(role, name=name, exact=isinstance(name, str)).click()
 
 
@@ -75,7 +75,7 @@ def follow(page, name):
 
 
 def key(page, name):
-    with page.expect_navigation():
+    with page.expect_event("load"):
         page.keyboard.press(name)
 
 

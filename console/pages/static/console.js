@@ -118,6 +118,11 @@ document.addEventListener("click", (event) => {
   if (!isDouble && lacking(button)) choose(button);
 });
 
+document.addEventListener("focusin", (event) => {
+  const action = event.target.closest(".action");
+  if (action && chosen && !action.contains(chosen)) forgetChoice();
+});
+
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
@@ -165,15 +170,30 @@ function shortcut(key) {
   return target !== undefined;
 }
 
+// Words typed outside a field are a slip: they must neither choose an action nor press it.
+let strayedAt = -Infinity;
+let reachedByKey = null;
+
+function onCharacter(event) {
+  const isOnChoice = event.target === reachedByKey;
+  if (event.key === " " && !isOnChoice) return;
+  if (event.timeStamp - strayedAt > 1000 && shortcut(event.key)) {
+    reachedByKey = document.activeElement.closest("button");
+    return event.preventDefault();
+  }
+  strayedAt = event.timeStamp;
+  if (isOnChoice) event.target.blur();
+}
+
 document.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && event.repeat) return event.preventDefault();
   if (event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
   if (document.querySelector("dialog[open]")) return;
   if (event.target.matches("input:not([type=checkbox]), textarea, select")) return inField(event);
-  if (usesShortcuts.checked && shortcut(event.key)) event.preventDefault();
+  if (usesShortcuts.checked && event.key.length === 1) onCharacter(event);
 });
 
-// Small things
+// Choosing cases from a list
 
 for (const form of all("[data-ticks]")) {
   const label = form.querySelector("[data-all]");
@@ -184,9 +204,31 @@ for (const form of all("[data-ticks]")) {
   form.addEventListener("change", count);
   addEventListener("pageshow", count);
 }
-for (const editor of all(".editor")) {
-  editor.addEventListener("input", () => editor.classList.add("edited"));
+
+// The browser's Back button returns to a correction as it was left.
+const editors = all(".editor");
+const nameOf = (editor) => editor.querySelector("[name=path]")?.value ?? "new";
+const controls = (editor) => all("input:not([type=hidden]), textarea, select", editor);
+for (const editor of editors) {
+  const left = history.state?.[nameOf(editor)];
+  left?.forEach((value, place) => (controls(editor)[place].value = value));
+  if (left) editor.classList.add("edited");
+  if (left) editor.closest("details")?.setAttribute("open", "");
+  editor.addEventListener("input", () => {
+    editor.classList.add("edited");
+    rememberEdits();
+  });
 }
+if (editors.length) rememberEdits(); // which also makes Back ask with GET
+
+function rememberEdits() {
+  const edited = editors.filter((each) => each.matches(".edited"));
+  const state = edited.map((each) => [nameOf(each), controls(each).map(({ value }) => value)]);
+  history.replaceState(Object.fromEntries(state), "", location.href);
+}
+
+// On arrival
+
 if (matchMedia("(max-width: 760px)").matches) all("[data-folds]").forEach((each) => (each.open = false));
 all("[data-opens]").forEach((button) => (button.hidden = false));
 document.body.classList.toggle("with-keys", usesShortcuts.checked);

@@ -1,0 +1,130 @@
+import csv
+import io
+
+import pytest
+
+from schemas.durations import HOUR, MINUTE
+from tests.support.events import THROTTLED, TIMED_OUT, UNAUTHORIZED, event, failure
+from tests.support.reader import items, link, text
+from tests.support.week import duplicate, mismatch
+
+
+def doubt(item, reason, severity):
+    return event(item, reason=reason, severity=severity)
+
+
+def test_causes_come_overdue_first_then_severe_then_soonest_due(desk, reader):
+    store = desk.store
+    store.send(doubt("late", "Late one.", "medium"))
+    store.wait(5 * HOUR)
+    store.send(doubt("low", "Small.", "low"), doubt("early", "Earlier.", "high"))
+    store.wait(10 * MINUTE)
+    store.send(doubt("high", "Later.", "high"), doubt("critical", "Worst.", "critical"))
+    store.send(doubt("fresh", "Late one.", "low"), failure(THROTTLED, "moving"))
+    admin = reader("admin")
+
+    page = admin.get("/")
+    assert items(page) == ["late", "critical", "early", "high", "low"]
+    assert "6 cases from 5 causes, 1 overdue" in text(page)
+    assert "2 cases 1 overdue Severity: Medium 5 h 10 min 18 h left Overdue to" in text(page)
+    assert items(admin.get(link(page, "2 cases"))) == ["late", "fresh"]
+    assert items(admin.get("/?layout=list")) == [
+        "late",
+        "critical",
+        "early",
+        "high",
+        "low",
+        "fresh",
+    ]
+    assert items(admin.get("/?view=progress")) == ["moving"]
+    store.now += 2 * HOUR
+    assert "1 h overdue" in text(admin.get("/?severity=critical"))
+
+
+def test_filters_narrow_the_queue_and_its_export_alike(desk, admin):
+    desk.store.send(mismatch(1), failure(TIMED_OUT, "INV-2"), failure(UNAUTHORIZED, "INV-3"))
+    desk.store.send(mismatch(4))
+    desk.admin.act(desk.admin.case("INV-4"), "reject", note="No.")
+    expected = {
+        "held=true": ["INV-2"],
+        "owner=engineering": ["INV-3"],
+        "workflow=invoice-posting": ["INV-1"],
+        "workflow=invoice-posting&view=all": ["INV-1", "INV-4"],
+        "class=business&class=permanent&step=post": ["INV-3"],
+        "view=ended": ["INV-4"],
+        "state=rejected": ["INV-4"],
+    }
+    for query, wanted in expected.items():
+        page = admin.get(f"/?{query}")
+        exported = csv.DictReader(io.StringIO(admin.get(link(page, "Export CSV")).text))
+        assert items(page) == sorted(row["item_id"] for row in exported) == wanted, query
+    assert admin.get("/?owner=&class=business&workflow=").url.query == b"class=business"
+    assert "No cases match" in text(admin.get("/?overdue=true"))
+
+
+@pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
+def test_a_bad_address_names_its_mistake(admin):
+    mistakes = {
+        "/?severty=high": "severty: it is not known",
+        "/?class=odd": "class: Input should be",
+        "/?view=odd": "view must be one of",
+        "/?page=0": "page must be",
+        "/?page=²": "page must be",
+        "/?since=soon": "since:",
+        "/review?ending=0001-01-01": "ending must be a date",
+        "/review?by=colour": "by must be one of",
+        "/bulk-actions/new?action=explode": "action:",
+        "/cases/x/history": "before must be",
+    }
+    for path, said in mistakes.items():
+        reply = admin.get(path)
+        assert (reply.status_code, said in text(reply)) == (422, True), path
+
+
+def test_a_case_is_found_by_its_item_its_own_id_or_its_correlation_id(desk, admin):
+    desk.store.send(
+        mismatch(1),
+        mismatch(12),
+        failure(UNAUTHORIZED, "A%", context={"X-Correlation-ID": 99}),
+        failure(UNAUTHORIZED, "B", run_id="run-7"),
+    )
+    case = desk.admin.act(desk.admin.case("INV-1"), "reject", note="No.")
+    expected = {
+        **dict.fromkeys([" INV-1 ", "req-1", case["case_id"], case["case_id"][:12]], ("INV-1",)),
+        "99": ("A%",),
+        "%": ("A%",),
+        "run-7": ("B",),
+        "inv-1": ("INV-12", "INV-1"),
+        "req-": (),
+        "_": (),
+        "\x00": (),
+        "' OR 1=1 --": (),
+    }
+    assert {
+        each: tuple(items(admin.get("/", params={"search": each}))) for each in expected
+    } == expected
+    assert [each["item_id"] for each in desk.admin.cases(search="req-12")] == ["INV-12"]
+
+    desk.store.publish()
+    desk.admin.post("erasures", {"item_id": "INV-1", "note": "Asked."})
+    assert desk.admin.cases(search="req-1") == []
+    assert "Its data has been erased" in text(admin.case(case))
+
+
+def test_a_part_of_an_id_finds_nothing_where_the_policy_may_hide_ids(desk, admin):
+    desk.set_policy("redact: {patterns: ['INV-\\d+']}")
+    desk.store.send(mismatch(12))
+    assert items(admin.get("/?search=INV-1")) == []
+
+
+def test_every_case_is_on_one_page_of_a_long_list(desk, admin):
+    desk.store.send(*map(duplicate, range(120)))
+    ended = {"filter": {"item_id": [f"INV-{n}" for n in range(55)]}, "note": "No."}
+    desk.admin.post("bulk-actions", ended | {"action": "reject"})
+    desk.run_bulk_actions()
+    pages = [admin.get("/?view=all")]
+    while "Next →" in pages[-1].text:
+        pages.append(admin.get(link(pages[-1], "Next →")))
+    listed = [int(item[4:]) for page in pages for item in items(page)]
+    assert (sorted(listed[:65]), sorted(listed[65:])) == ([*range(55, 120)], [*range(55)])
+    assert admin.get("/?page=9").url.query == b""
