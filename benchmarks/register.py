@@ -46,17 +46,17 @@ def _measure(store: str, rate: int) -> None:
         total = report["total"]
         click.echo(f"\n{total['arrivals']:,} cases in the week, {total['open']:,} of them open.")
         sample = api.get("cases", params=_WAITING | {"order": "newest"}).json()["items"][0]
-        requests = {
+        requests: dict[str, tuple[str, dict[str, Any]]] = {
             "a queue's first page": ("cases", _WAITING | {"owner": "engineering"}),
             "one cause's first page": ("cases", _WAITING | {"fingerprint": sample["fingerprint"]}),
-            "one item's cases": ("cases", {"item_id": sample["item_id"]}),
+            "one item's cases": ("cases", {"item_id": f"{sample['item_id']}-0"}),
             "an empty queue": ("cases", _WAITING | {"owner": "nobody"}),
             "an empty queue, by dependency": ("cases", _WAITING | {"dependency": "none"}),
             "no match among all cases": ("cases", {"owner": "nobody"}),
             "the week's report": ("report", {}),
         }
         click.echo("With no input, in milliseconds, as the median (and slowest):")
-        for name, request in requests.items():
+        for name, request in (requests | _pages(api, sample["case_id"])).items():
             click.echo(f"  {name + ':':32}{_spread(_timed(api, *request, seconds=4))}")
 
         click.echo(f"With {rate:,} events a second coming in:")
@@ -71,13 +71,26 @@ def _measure(store: str, rate: int) -> None:
                 click.echo(f"  {name + ':':32}{took:18}{since(began)}")
 
 
+def _pages(api: httpx.Client, case_id: str) -> dict[str, tuple[str, dict[str, Any]]]:
+    pages: dict[str, tuple[str, dict[str, Any]]] = {
+        "console, one owner's queue": ("", {"owner": "engineering"}),
+        "console, everyone's queue": ("", {}),
+        "console, a case": (f"cases/{case_id}", {}),
+        "console, the next case": (f"cases/{case_id}/next", {"queue": "owner=engineering"}),
+        "console, search by id": ("", {"search": case_id}),
+        "console, search by a part": ("", {"search": "no such id"}),
+        "console, the weekly review": ("review", {}),
+    }
+    return {name: (str(api.base_url.join(f"/{path}")), q) for name, (path, q) in pages.items()}
+
+
 def _timed(api: httpx.Client, path: str, query: dict[str, Any], seconds: float) -> list[float]:
     """One request after another, ten a second at most."""
     took: list[float] = []
     until = time.monotonic() + seconds
     while len(took) < 3 or time.monotonic() < until:
         began = time.monotonic()
-        api.get(path, params=query).raise_for_status()
+        api.get(path, params=query, follow_redirects=True).raise_for_status()
         took.append(time.monotonic() - began)
         time.sleep(max(0.1 - took[-1], 0))
     return took
