@@ -31,8 +31,10 @@ def test_a_case_is_its_packet_with_a_state_a_revision_and_a_history(desk, api):
     (entry,) = case["history"]
     assert (entry["kind"], entry["actor"], entry["owner"]) == ("routed", "router", "business")
     assert api.request("GET", entry["event_url"]).content == sent
-    link = api.request("GET", packet["url"].removeprefix(desk.url))
-    assert link.next_request.url == f"{desk.url}/api/v1/cases/{case['case_id']}"
+    assert packet["url"] == f"{desk.url}/cases/{case['case_id']}"
+    page = api.request("GET", packet["url"].removeprefix(desk.url))
+    assert (page.status_code, page.headers["content-type"]) == (200, "text/html; charset=utf-8")
+    assert case["reason"] in page.text
 
 
 def test_every_filter_narrows_the_list(desk, api):
