@@ -10,7 +10,7 @@ from console.pages import offers, orders, rows, status
 from console.pages.routing import Pages
 from console.pages.sitting import Sitting
 from console.pages.visit import Visit
-from router.cases import explanations, views
+from router.cases import details, explanations, views
 from router.cases.case import Case
 from router.cases.refusal import Ground, RefusedError
 from schemas.orders import CaseOrder
@@ -127,7 +127,7 @@ def _setback(visit: Visit, case: Case, shown: dict[str, Any], refusal: RefusedEr
 
 def _system(shown: dict[str, Any]) -> str | None:
     """The dependency, unless that is only the step's own name again."""
-    own_name = "/".join(filter(None, (shown["workflow"], shown.get("step"))))
+    own_name = details.default_dependency(shown["workflow"], shown.get("step"))
     return None if shown.get("dependency") == own_name else shown.get("dependency")
 
 

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from console.pages import guesses, words
+from router.cases import details
 from router.cases.actions import TABLE
 from router.cases.authority import Actor
 from router.cases.case import Case
-from router.formats import exact_json
 from schemas.vocabulary import WITH_A_PERSON, Action, Class, State
 
 _JUDGED = (Class.BUSINESS, Class.AI_UNCERTAINTY)  # running the step again would change nothing
@@ -50,18 +50,14 @@ def to(actor: Actor, case: Case, shown: dict[str, Any]) -> Offers:
     # A corrected input is run through the step again. A corrected guess takes the step's place.
     sending = [Action.RETRY, Action.APPROVE, Action.FALLBACK]
     sending.sort(key=lambda each: not (each is Action.APPROVE and "ai" in shown))
-    is_editable = case.class_ is not Class.UNREADABLE and not _is_binary(case)
+    # Not from what is shown, since a payload that is hidden is shown with no encoding.
+    is_editable = case.class_ is not Class.UNREADABLE and not details.is_binary(case)
     return Offers(
         [offer(each, case.class_) for each in first],
         [offer(each, case.class_) for each in others],
         [offer(each) for each in sending if each in allowed and is_editable],
         corrects_a_guess=bool(guesses.correctable(shown)),
     )
-
-
-def _is_binary(case: Case) -> bool:
-    """Not from what is shown, since a payload that is hidden is shown with no encoding."""
-    return "payload_encoding" in exact_json.loads(case.details)
 
 
 def _likeliest(case: Case, shown: dict[str, Any]) -> list[Action]:

@@ -45,7 +45,7 @@ def keep(case: Case, members: Members, record: Record, dependency: str | None) -
     """`dependency` is the policy's, for an event that names none."""
     details = {name: value for name, value in members.items() if name in _REPEATED}
     if "dependency" not in details:
-        details["dependency"] = dependency or "/".join(filter(None, (case.workflow, case.step)))
+        details["dependency"] = dependency or default_dependency(case.workflow, case.step)
     if "id" in members:
         details["event_id"] = members["id"]
     if case.held and "side_effects" not in details:
@@ -62,6 +62,14 @@ def keep(case: Case, members: Members, record: Record, dependency: str | None) -
     case.correlation_id = _correlation_id(details)
     if traceparent := _trace(record, headers.TRACEPARENT):
         case.traceparent, case.tracestate = traceparent, _trace(record, headers.TRACESTATE)
+
+
+def default_dependency(workflow: str, step: str | None) -> str:
+    return "/".join(filter(None, (workflow, step)))
+
+
+def is_binary(case: Case) -> bool:
+    return "payload_encoding" in exact_json.loads(case.details)
 
 
 def source(record: Record) -> Members:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from router.cases import actions, compensation, explanations, identity, originals
+from router.cases import actions, compensation, details, explanations, identity, originals
 from router.cases.case import Case
 from router.formats import exact_json
 from router.formats.drafts import Members, unbase64
@@ -104,7 +104,7 @@ def _as_original(case: Case, first: Record, packed: Outgoing) -> Outgoing:
     """The case's first record in place of the packet, with a person's correction as its value."""
     value = first.value
     if case.payload_revision and case.payload:
-        binary = "payload_encoding" in exact_json.loads(case.details)
+        binary = details.is_binary(case)
         value = unbase64(exact_json.loads(case.payload)) if binary else case.payload
     ours = dict(packed.headers)
     kept = [(name, content) for name, content in first.headers if name not in ours]
