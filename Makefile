@@ -2,7 +2,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench bench-register screenshots test-install test-interop pins clean
+.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench bench-register screenshots test-install test-interop test-deploy chaos pins clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -61,6 +61,12 @@ test-install: $(READY) ## Install from a wheel and from the last commit, and run
 
 test-interop: $(READY) ## Run workers written in other languages against the router
 	$(BIN)/pytest tests/interop $(ARGS)
+
+test-deploy: $(READY) ## Validate the Helm chart, the Compose file and the Dockerfile
+	$(BIN)/pytest tests/packaging $(ARGS)
+
+chaos: $(READY) ## Break brokers, the database and routers under load, then check every promise
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 pins: $(READY) ## Pin the newest dependencies in deploy/constraints.txt
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \

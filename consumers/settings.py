@@ -99,6 +99,9 @@ class Settings(BaseModel):
         "With PostgreSQL, it saves waiting for a killed router's session to expire.",
     )
     create_topics: bool = Field(default=True, description="Create missing topics.")
+    recover: bool = Field(
+        default=False, description="Start from a store that was restored, replaced or lost."
+    )
     dedup_window: Duration = Field(
         default="14d",  # type: ignore[assignment]
         description="For how long a repeated event is a duplicate.",

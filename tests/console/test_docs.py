@@ -67,12 +67,16 @@ def members(model):
         ("dead-letters.md", [each for each in Format if each.is_dead_letters]),
         ("console.md", [each.key for each in ACTIONS.values() if each.key] + list(VIEWS)),
         ("knowledge.md", members(Signs)),
-        ("running.md", [f"EXR_{name.upper()}" for name in Settings.model_fields]),
     ],
 )
 def test_every_public_name_is_described(page, names):
     text = PAGES[page].read_text()
     assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_every_setting_is_described():
+    text = "".join(PAGES[page].read_text() for page in PAGES.keys() & {"running.md", "kafka.md"})
+    assert [name for name in Settings.model_fields if f"`EXR_{name.upper()}`" not in text] == []
 
 
 def test_the_metrics_listed_are_those_served():
