@@ -1,0 +1,210 @@
+"""The promises, checked against the evidence of a run that has settled.
+
+No check has a tolerance. Every time comes from one machine's clock, in whole milliseconds.
+"""
+
+import json
+from collections import Counter
+from typing import NamedTuple
+
+from tests.chaos import items, terms
+from tests.chaos.evidence import milliseconds
+from tests.chaos.items import grouped
+
+LOST, DOUBLED, OVER_BUDGET = "lost", "doubled", "over budget"
+EARLY, UNSAFE, LIMBO, WRONG = "early retry", "unsafe retry", "limbo", "wrong"
+KINDS = (LOST, DOUBLED, OVER_BUDGET, EARLY, UNSAFE, LIMBO, WRONG)
+
+
+class Violation(NamedTuple):
+    kind: str
+    subject: str
+    what: str
+
+
+def check(evidence):
+    found = items.sort(evidence)
+    violations = [*_message_ids(evidence.outputs), *_unreadable(found)]
+    for case in evidence.cases:
+        violations += [Violation(kind, case.item_id or case.id, what) for kind, what in _case(case)]
+    for item in found.items:
+        violations += [Violation(kind, item.id, what) for kind, what in _item(item)]
+    return violations
+
+
+def _message_ids(outputs):
+    for message_id, copies in grouped(outputs, lambda each: each.headers["exr-message-id"]).items():
+        if len(copies) > 1:
+            places = " and ".join(each.place for each in copies)
+            yield Violation(DOUBLED, f"message {message_id}", f"it is at {places}")
+
+
+def _unreadable(found):
+    letters = grouped(found.letters, lambda each: each.headers["exr-source"])
+    cases = {case.id for case in found.nameless}
+    for record in found.unreadable:
+        its = letters.pop(record.place, [])
+        if len(its) != 1:
+            yield Violation(DOUBLED if its else LOST, record.place, f"{len(its)} dead letters")
+        for letter in its:
+            if (letter.topic, letter.key, letter.value) != (terms.DEAD_LETTERS, *record[4:6]):
+                yield Violation(LOST, record.place, "dead-letter does not have its bytes")
+            if letter.headers["exr-case-id"] not in cases:
+                yield Violation(LOST, record.place, "its dead letter has no case")
+    for place in letters:
+        yield Violation(WRONG, place, "it can be read, but was dead-lettered as unreadable")
+    for case_id in cases - {each.headers["exr-case-id"] for each in found.letters}:
+        yield Violation(LOST, case_id, "a case with no item has no dead letter")
+
+
+def _case(case):
+    if case.state not in ("completed", "needs_review"):
+        yield LIMBO, f"its case is left in {case.state}"
+    elif case.state == "needs_review" and not (case.owner and case.due_at):
+        yield LIMBO, "its case is open, and lacks an owner or a due time"
+    if [entry.revision for entry in case.history] != list(range(1, case.revision + 1)):
+        yield LOST, "its history has a gap"
+    elif case.history[-1].state != case.state:
+        yield WRONG, f"its case is in {case.state}, and its history ends otherwise"
+
+
+def _item(item):
+    if not item.failures:
+        yield WRONG, "the input has no failure of it"
+    elif not item.cases:
+        yield LOST, "it failed, and has no case"
+    elif len(item.cases) > 1:
+        yield DOUBLED, f"it has {len(item.cases)} cases"
+    else:
+        for rule in (_events, _records, _retries, _ending):
+            yield from rule(item)
+
+
+def _events(item):
+    """Each event is in the history once, however often it was sent or read."""
+    expected = list(item.reports.values())
+    if item.history and item.history[0].kind == "ended":
+        # A success that is read before any failure has no case to join. That the failure then
+        # ended its case at once shows that the success was kept.
+        expected = [each for each in expected if each.nature or each.ran > 1]
+    kept, events = sum(entry.has_event for entry in item.history), item.cases[0].events
+    if kept != len(expected):
+        kind = LOST if kept < len(expected) else DOUBLED
+        yield kind, f"its history has {kept} events, and the input has {len(expected)}"
+    elif events is not None and sorted(events) != sorted(each.value for each in expected):
+        yield LOST, "the events in its history are not those in the input"
+
+
+def _records(item):
+    """The topics have what the history says was sent, once, and nothing else."""
+    routed = sum(entry.kind == "routed" for entry in item.history)
+    if len(item.reviews) != routed or routed > 1:
+        kind = LOST if len(item.reviews) < routed else DOUBLED
+        yield kind, f"it was routed {routed} times, and has {len(item.reviews)} records"
+
+    attempts, releases = [_attempt(each) for each in item.retries], item.releases
+    for attempt, copies in Counter(attempts).items():
+        if copies > 1:
+            yield DOUBLED, f"attempt {attempt} was sent {copies} times"
+        if attempt not in releases:
+            yield LOST, f"attempt {attempt} was sent, and is not in its history"
+    # Only a success of the attempt before can withdraw a retry from the outbox.
+    withdrawn = {each.ran + 1 for each in item.successes}
+    for attempt in releases.keys() - set(attempts) - withdrawn:
+        yield LOST, f"attempt {attempt} was released, and never sent"
+
+    for record in item.retries + item.reviews:
+        packet = json.loads(record.value)
+        if packet.get("payload") != item.payload:
+            yield LOST, f"{record.place} does not have its payload"
+        if not record.key.decode() == packet["case_id"] == item.cases[0].id:
+            yield WRONG, f"{record.place} is of another case"
+
+
+def _retries(item):
+    failures, releases = item.failures, item.releases
+    ended = min((e.revision for e in item.history if e.state == "completed"), default=None)
+    if ended and any(entry.revision > ended for entry in releases.values()):
+        yield UNSAFE, "it was retried after it had succeeded"
+
+    for record in item.retries:
+        attempt, packet = _attempt(record), json.loads(record.value)
+        before = [each for ran, each in failures.items() if ran < attempt]
+        if packet["held"] or any(item.is_held_by(each) for each in before):
+            yield UNSAFE, f"attempt {attempt} repeats what may have applied"
+        if any(each.nature.topic != terms.RETRIES for each in before):
+            yield UNSAFE, f"attempt {attempt} follows a failure that is not transient"
+        failure = failures.get(attempt - 1)
+        if not failure or (failure.stated or failure.ran) < failure.ran:
+            yield UNSAFE, f"attempt {attempt} was sent with the one before unanswered"
+        elif attempt in releases:
+            yield from _budget(item, record, failure)
+            yield from _timing(item, record, failure, milliseconds(packet["due_at"]))
+
+
+def _budget(item, record, failure):
+    attempt = _attempt(record)
+    allowed = item.allowed_attempts(attempt)
+    if max(attempt, (failure.stated or 0) + 1) > allowed:
+        yield OVER_BUDGET, f"attempt {attempt} was sent after {allowed} had been made or stated"
+    if (claimed := int(record.headers["exr-max-attempts"])) != allowed:
+        yield OVER_BUDGET, f"attempt {attempt} has a budget of {claimed}, not {allowed}"
+    if item.releases[attempt].at > item.failures[1].occurred_at + terms.MAX_AGE:
+        yield OVER_BUDGET, f"attempt {attempt} was released after max_age"
+
+
+def _timing(item, record, failure, due_at):
+    """By the brokers' times alone, and again by the history's, which a backlog does not blur."""
+    attempt = _attempt(record)
+    release, least = (
+        item.releases[attempt],
+        max(terms.least_delay(failure.ran), failure.retry_after),
+    )
+    heard = [e.at for e in item.history if e.has_event and e.revision < release.revision]
+    waits = {"on the topics": record.at - failure.at}
+    if len(heard) >= failure.ran:
+        waits["in its history"] = release.at - heard[failure.ran - 1]
+    for where, waited in waits.items():
+        if waited < least:
+            yield EARLY, f"attempt {attempt} waited {waited} ms {where}, not {least:g}"
+    if min(record.at, release.at) < due_at:
+        yield EARLY, f"attempt {attempt} left before its own due_at"
+
+
+def _ending(item):
+    """The case ends where its events, and the manual, say that it must."""
+    case, last = item.cases[0], item.failures[max(item.failures)]
+    if item.successes:
+        if case.state != "completed":
+            yield LOST, f"it succeeded, and its case is in {case.state}"
+        if item.reviews:
+            yield WRONG, f"it needed no person, and was sent to {item.reviews[0].topic}"
+    elif case.state == "completed":
+        yield WRONG, "its case is completed, and nothing confirmed that"
+    elif case.state == "needs_review":
+        topic = _destination(item, last)
+        went = {case.route, *(each.topic for each in item.reviews)}
+        if topic == terms.RETRIES:
+            yield LOST, f"it is owed a retry of attempt {last.ran}, and is in review"
+        elif not item.reviews:
+            yield LIMBO, "its case is in review, and no one was told"
+        elif went != {topic}:
+            yield WRONG, f"it belongs on {topic}, and went to {' and '.join(sorted(went))}"
+        if case.held != item.is_held_by(last):
+            yield (WRONG, "it is held") if case.held else (UNSAFE, "it is not held")
+
+
+def _destination(item, last):
+    if last.nature.topic != terms.RETRIES:
+        return last.nature.topic
+    if item.is_held_by(last):
+        return terms.BUSINESS
+    spent = max(last.ran, last.stated or 0) >= item.allowed_attempts(last.ran)
+    if spent or last.at > item.failures[1].occurred_at + terms.MAX_AGE:
+        return terms.DEAD_LETTERS
+    # That step's worker says nothing, or names the wrong attempt.
+    return terms.BUSINESS if item.step == terms.IMPATIENT and item.retries else terms.RETRIES
+
+
+def _attempt(record):
+    return int(record.headers["exr-attempt"])

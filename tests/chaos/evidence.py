@@ -1,0 +1,153 @@
+"""All that the checker is shown: the topics' committed records, and what the API says."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from random import Random
+from typing import NamedTuple
+
+import httpx
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+
+from tests.chaos import terms
+
+_PATIENCE = 120  # seconds with no progress
+
+
+class Record(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    at: int  # by the broker's clock, in milliseconds
+    key: bytes | None
+    value: bytes
+    headers: dict
+
+    @property
+    def place(self):
+        return f"{self.topic}/{self.partition}/{self.offset}"
+
+
+class Entry(NamedTuple):
+    revision: int
+    at: int
+    kind: str
+    state: str
+    has_event: bool
+
+
+class Case(NamedTuple):
+    id: str
+    item_id: str | None
+    state: str
+    route: str
+    held: bool
+    owner: str | None
+    due_at: str | None
+    revision: int
+    history: list
+    events: list | None = None  # the bytes behind its entries, if it is in the sample
+
+
+class Evidence(NamedTuple):
+    inputs: list
+    outputs: list
+    cases: list
+
+
+def milliseconds(text):
+    return round(datetime.fromisoformat(text).timestamp() * 1000)
+
+
+def gather(client, urls, token, *, seed, sample):
+    """One export holds every history. An entry's event costs a request, so those are sampled."""
+    with _api(urls[0], token) as api, ThreadPoolExecutor(1) as beside:
+        exported = beside.submit(_export, api)
+        inputs = read_topics(client, [terms.FAILURES])
+        outputs = read_topics(client, terms.OUTPUTS)
+        cases = exported.result()
+    with _api(urls[-1], token) as api:
+        for index in Random(seed).sample(range(len(cases)), min(sample, len(cases))):
+            cases[index] = _with_events(api, cases[index])
+    return Evidence(inputs, outputs, cases)
+
+
+def cases_in(url, token, states):
+    """Whether any case is in one of those states."""
+    with _api(url, token) as api:
+        found = api.get("cases", params={"state": states, "limit": 1})
+        return bool(found.raise_for_status().json()["items"])
+
+
+def read_topics(client, topics, isolation="read_committed"):
+    """To the very end of each log, so that an open transaction cannot hide what lies behind it."""
+    options = client | {"group.id": "checker", "enable.auto.commit": False}
+    options |= {"enable.partition.eof": True, "fetch.wait.max.ms": 50}
+    ends = _ends(options, topics)
+    consumer = Consumer(options | {"isolation.level": isolation, "auto.offset.reset": "error"})
+    consumer.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in ends])
+    records, deadline = [], time.monotonic() + _PATIENCE
+    try:
+        while ends:
+            assert time.monotonic() < deadline, f"cannot read to the end of {sorted(ends)}"
+            for message in consumer.consume(10_000, 0.1):
+                place = message.topic(), message.partition()
+                if not message.error():
+                    records.append(_record(message))
+                    deadline = time.monotonic() + _PATIENCE
+                elif _is_at_end(message) and message.offset() >= ends.get(place, 0):
+                    ends.pop(place, None)
+    finally:
+        consumer.close()
+    return records
+
+
+def _ends(options, topics):
+    consumer = Consumer(options | {"isolation.level": "read_uncommitted"})
+    try:
+        known = consumer.list_topics(timeout=_PATIENCE).topics
+        places = [(topic, number) for topic in topics for number in known[topic].partitions]
+        return {
+            place: consumer.get_watermark_offsets(TopicPartition(*place), timeout=_PATIENCE)[1]
+            for place in places
+        }
+    finally:
+        consumer.close()
+
+
+def _is_at_end(message):
+    return message.error().code() == KafkaError._PARTITION_EOF
+
+
+def _record(message):
+    headers = {name: (value or b"").decode() for name, value in message.headers() or ()}
+    place = message.topic(), message.partition(), message.offset()
+    return Record(*place, message.timestamp()[1], message.key(), message.value(), headers)
+
+
+def _api(url, token):
+    bearer = {"Authorization": f"Bearer {token}"}
+    # It is plain HTTP, and loading the usual authorities takes a while.
+    options = {"timeout": _PATIENCE, "trust_env": False, "verify": False}
+    return httpx.Client(base_url=f"{url}/api/v1", headers=bearer, **options)
+
+
+def _export(api):
+    with api.stream("GET", "exports/cases", params={"format": "jsonl", "history": True}) as reply:
+        return [_case(json.loads(line)) for line in reply.raise_for_status().iter_lines()]
+
+
+def _case(shown):
+    history = [
+        Entry(e["revision"], milliseconds(e["at"]), e["kind"], e["state"], "event_url" in e)
+        for e in shown["history"]
+    ]
+    return Case(shown["case_id"], *map(shown.get, Case._fields[1:-2]), history)
+
+
+def _with_events(api, case):
+    paths = [f"cases/{case.id}/history/{e.revision}/event" for e in case.history if e.has_event]
+    if case.item_id is None:
+        return case  # an unreadable record's bytes are checked on the dead-letter topic
+    return case._replace(events=[api.get(path).raise_for_status().content for path in paths])

@@ -1,0 +1,118 @@
+"""The evidence sorted by item: what each item's workflow said, and what the router did about it."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tests.chaos import terms
+from tests.chaos.evidence import milliseconds
+
+RELEASES = ("retry_released", "probe_released")
+
+
+class Report(NamedTuple):
+    """An event, however many times it was sent."""
+
+    at: int  # when its first copy reached Kafka
+    occurred_at: int
+    ran: int  # the attempt that it really reports on
+    stated: int | None  # the attempt that its header claims, if that can be read
+    nature: terms.Nature | None  # None for a success
+    retry_after: int
+    value: bytes
+
+
+@dataclass
+class Item:
+    id: str
+    step: str | None = None
+    payload: dict | None = None
+    reports: dict = field(default_factory=dict)  # by event id
+    cases: list = field(default_factory=list)
+    retries: list = field(default_factory=list)  # records, in order
+    reviews: list = field(default_factory=list)  # records on any other topic
+
+    @property
+    def failures(self):
+        """By the attempt that failed."""
+        return {each.ran: each for each in self.reports.values() if each.nature}
+
+    @property
+    def successes(self):
+        return [each for each in self.reports.values() if not each.nature]
+
+    @property
+    def history(self):
+        return [entry for case in self.cases for entry in case.history]
+
+    @property
+    def releases(self):
+        """By attempt. The workload never skips one, so the first release is of attempt 2."""
+        return dict(enumerate((each for each in self.history if each.kind in RELEASES), start=2))
+
+    def allowed_attempts(self, by_attempt):
+        probes = [n for n, entry in self.releases.items() if entry.kind == "probe_released"]
+        return terms.MAX_ATTEMPTS + sum(attempt <= by_attempt for attempt in probes)
+
+    def is_held_by(self, failure):
+        return self.step == terms.UNSAFE and failure.nature.maybe_applied
+
+
+class Sorted(NamedTuple):
+    items: list
+    unreadable: list  # input records
+    letters: list  # dead letters of unreadable records
+    nameless: list  # cases with no item
+
+
+def sort(evidence):
+    items, unreadable, letters, nameless = {}, [], [], []
+
+    def item(name):
+        return items.get(name) or items.setdefault(name, Item(name))
+
+    for record in sorted(evidence.inputs, key=lambda each: each.at):
+        if event := _event(record):
+            its = item(event["item_id"])
+            its.step, its.payload = event["step"], event.get("payload", its.payload)
+            its.reports.setdefault(event["id"], _report(record, event))
+        else:
+            unreadable.append(record)
+    for record in sorted(evidence.outputs, key=lambda each: each[:3]):
+        if record.headers.get("exr-class") == "unreadable":
+            letters.append(record)
+        else:
+            its = item(json.loads(record.value)["item_id"])
+            (its.retries if record.topic == terms.RETRIES else its.reviews).append(record)
+    for case in evidence.cases:
+        (item(case.item_id).cases if case.item_id else nameless).append(case)
+    return Sorted(list(items.values()), unreadable, letters, nameless)
+
+
+def grouped(values, key):
+    groups = defaultdict(list)
+    for value in values:
+        groups[key(value)].append(value)
+    return groups
+
+
+def _event(record):
+    try:
+        event = json.loads(record.value.decode())
+    except ValueError:
+        return None
+    return event if "workflow" in event else None
+
+
+def _report(record, event):
+    stated = record.headers.get("exr-attempt", "")
+    return Report(
+        at=record.at,
+        occurred_at=milliseconds(event["occurred_at"]),
+        ran=event["context"]["ran"],
+        stated=(int(stated) or None) if stated.isdecimal() else None,
+        nature=terms.NATURES.get(event["context"]["how"]),
+        retry_after=event.get("error", {}).get("retry_after", 0) * 1000,
+        value=record.value,
+    )

@@ -1,0 +1,172 @@
+"""One run: start everything, inflict the faults under load, let it settle, and check."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import httpx
+
+from tests.chaos import checker, evidence, proxy, schedule, terms, workload
+from tests.chaos.cluster import local_cluster
+from tests.chaos.faults import PATIENCE, Faults, StuckError
+from tests.chaos.routers import Routers
+from tests.chaos.summary import Summary
+from tests.chaos.traffic import OUTPUT_PARTITIONS, Traffic, now
+from tests.support.postgres import local_postgres
+
+_TOPICS = {
+    terms.FAILURES: (workload.PARTITIONS, {}),
+    # Compacted often, so that new publishers read it as it would be after months.
+    terms.STATE: (
+        1,
+        {"cleanup.policy": "compact", "segment.ms": "20000", "min.cleanable.dirty.ratio": "0.01"},
+    ),
+    **dict.fromkeys(terms.OUTPUTS, (OUTPUT_PARTITIONS, {})),
+}
+_UNSETTLED = ["retry_scheduled", "awaiting_outcome"]
+_SAMPLED_ONE_IN = 100  # events, for each case whose events are read back
+
+
+def run(plan, folder, say):
+    began = time.monotonic()
+    with ExitStack() as stack:
+        # A child dies with the thread that started it, so these threads are the last to end.
+        threads = stack.enter_context(ThreadPoolExecutor(len(schedule.KINDS)))
+        cluster = stack.enter_context(local_cluster(say, folder, schedule.ROUTERS))
+        postgres = stack.enter_context(local_postgres(say))
+        link = stack.enter_context(proxy.network())
+        routers = Routers(folder, cluster, postgres.new_database(), link, plan.without)
+        stack.enter_context(routers)
+        cluster.create(_TOPICS)
+        traffic = stack.enter_context(Traffic(cluster.client, plan.seed, plan.rate))
+        faults = Faults(cluster, postgres, routers, traffic)
+        summary = _Run(plan, cluster, routers, traffic, faults, threads, say).to_the_end()
+    summary.seconds = time.monotonic() - began
+    return summary
+
+
+class _Run:
+    def __init__(self, plan, cluster, routers, traffic, faults, threads, say):
+        self._plan, self._cluster, self._routers = plan, cluster, routers
+        self._traffic, self._faults, self._threads, self._say = traffic, faults, threads, say
+
+    def to_the_end(self):
+        routers, stuck = self._routers, []
+        self._until(self._all_ready, "the routers did not become ready")
+        self._token = routers.new_token()
+        with ExitStack() as stack:
+            try:
+                self._storm()
+                self._calm()
+            except StuckError as error:
+                stuck.append(str(error))
+                self._say(f"Stuck: {error}")
+                self._bring_to_rest(stack)
+            self._say("Checking")
+            found = self._gather()
+            summary = Summary(self._plan, self._faults.done, self._faults.failovers, found)
+            summary.violations = checker.check(found)
+            for replica in routers:
+                replica.revive()
+            summary.stuck, summary.crashes, summary.errors = (
+                stuck,
+                routers.crashes(),
+                routers.errors(),
+            )
+        if len(found.inputs) != self._traffic.acknowledged:
+            stuck.append(f"Kafka acknowledged {self._traffic.acknowledged} events, and has others")
+        every = evidence.read_topics(self._cluster.client, terms.OUTPUTS, "read_uncommitted")
+        summary.aborted = len(every) - len(found.outputs)
+        return summary
+
+    def _storm(self):
+        """The episodes are spread over the load, which lasts until the last has ended."""
+        plan, traffic = self._plan, self._traffic
+        episodes = schedule.episodes(plan.seed, plan.faults)
+        for number, episode in enumerate(episodes):
+            # It is up for the last two, so that its backlog drains while faults still strike.
+            traffic.bank_is_down = number % 6 < 2 and number < len(episodes) - 2
+            share = plan.events * number // (len(episodes) - 1)
+            self._until(lambda share=share: traffic.sent >= share, "the routers stopped reading")
+            since = now()
+            self._until(
+                lambda since=since: traffic.first_batch_after(since), "nothing is published"
+            )
+            self._say(f"{traffic.sent:>7} events: {'; '.join(map(str, episode))}")
+            self._inflict(episode)
+
+    def _inflict(self, episode):
+        alone = len(episode) == 1
+        running = [self._threads.submit(self._faults.inflict, f, alone=alone) for f in episode]
+        try:
+            while not all(each.done() for each in running):
+                self._tend()
+        except BaseException:
+            self._faults.called_off.set()
+            raise
+        finally:
+            errors = [error for each in running if (error := each.exception())]
+        if errors:
+            raise errors[0]
+
+    def _calm(self):
+        traffic = self._traffic
+        self._say(f"{traffic.sent:>7} events: calm")
+        traffic.loading = False
+        self._until(self._cluster.is_whole, "Kafka did not recover")
+        self._until(self._all_ready, "the routers did not become ready again")
+        self._until(self._has_settled, "the cases did not settle")
+        # A retry that crossed with its case's success may still be with the worker.
+        traffic.answering = False
+        self._tend()
+        self._until(self._has_settled, "the cases did not settle")
+
+    def _bring_to_rest(self, stack):
+        """Cut off from Kafka, routers serve the API and change little, whatever ails them."""
+        self._traffic.loading = self._traffic.answering = False
+        for replica in self._routers:
+            stack.enter_context(replica.kafka.cut())
+        self._until(self._cluster.is_whole, "Kafka did not recover")
+        self._until(self._traffic.is_delivered, "Kafka did not take the workload")
+        self._until(lambda: all(each.has_started() for each in self._routers), "no API answers")
+
+    def _gather(self):
+        urls = [replica.router.url for replica in self._routers]
+        sample = max(50, self._traffic.sent // _SAMPLED_ONE_IN)
+        client, seed = self._cluster.client, self._plan.seed
+        return evidence.gather(client, urls, self._token, seed=seed, sample=sample)
+
+    def _all_ready(self):
+        return all(replica.is_ready() for replica in self._routers)
+
+    def _has_settled(self):
+        """In the order in which work flows, so that none slips between two of the questions."""
+        traffic, replica = self._traffic, self._routers[schedule.ROUTERS[0]]
+        sent = traffic.sent
+        if not (traffic.is_delivered() and traffic.taken == sent and replica.is_ready()):
+            return False
+        with suppress(httpx.HTTPError):
+            if not evidence.cases_in(replica.router.url, self._token, _UNSETTLED):
+                metrics = replica.metrics()
+                outbox = [metrics.get(f"outbox_records:{each}") for each in ("waiting", "parked")]
+                return outbox == [0, 0] and traffic.sent == sent
+        return False
+
+    def _until(self, condition, otherwise):
+        """It is patient for as long as the routers keep taking input."""
+        taken = deadline = None
+        while not condition():
+            if taken != self._traffic.taken and (taken is None or self._is_moving_towards_an_end()):
+                taken, deadline = self._traffic.taken, time.monotonic() + PATIENCE
+            if time.monotonic() > deadline:
+                raise StuckError(otherwise)
+            self._tend()
+
+    def _is_moving_towards_an_end(self):
+        return not self._traffic.loading or self._traffic.sent < self._plan.events
+
+    def _tend(self):
+        self._traffic.check()
+        for replica in self._routers:
+            replica.revive()
+        time.sleep(0.2)

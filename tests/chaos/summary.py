@@ -1,0 +1,79 @@
+"""What a run did and found, as it is printed."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tests.chaos import checker, schedule
+from tests.chaos.evidence import Evidence
+from tests.chaos.items import grouped
+
+_EXAMPLES = 5
+
+
+class Plan(NamedTuple):
+    seed: int
+    events: int
+    faults: int
+    rate: int
+    without: str | None
+
+
+@dataclass
+class Summary:
+    plan: Plan
+    faults: list
+    failovers: list
+    evidence: Evidence
+    violations: list = field(default_factory=list)
+    stuck: list = field(default_factory=list)
+    crashes: list = field(default_factory=list)
+    errors: list = field(default_factory=list)
+    aborted: int = 0
+    seconds: float = 0
+
+    @property
+    def passed(self):
+        return not (self.violations or self.stuck or self.crashes or self.errors)
+
+    def __str__(self):
+        inputs, outputs, cases = self.evidence
+        kinds = Counter(fault.kind for fault in self.faults)
+        entries = Counter(entry.kind for case in cases for entry in case.history)
+        without = f", without {self.plan.without}" if self.plan.without else ""
+        sections = [
+            (f"seed: {self.plan.seed}{without}", []),
+            (f"events: {len(inputs)}", [f"distinct: {len({each[4:6] for each in inputs})}"]),
+            (f"faults: {len(self.faults)}", [f"{k}: {kinds[k]}" for k in schedule.KINDS]),
+            (f"cases: {len(cases)}", _counted(case.state for case in cases)),
+            (f"records: {len(outputs)}", _counted(record.topic for record in outputs)),
+            (f"probes: {entries['probe_released']}", []),
+            (f"records of aborted transactions: {self.aborted}", []),
+            ("seconds until another router published:", self._failovers()),
+            (f"seconds: {self.seconds:.0f}", []),
+            (f"violations: {len(self.violations)}", self._violations()),
+            (f"router crashes: {len(self.crashes)}", _counted(self.crashes)),
+            (f"router errors: {len(self.errors)}", self.errors),
+            (f"stuck: {len(self.stuck)}", self.stuck),
+            ("PASSED" if self.passed else "FAILED", []),
+        ]
+        return "\n".join("\n  ".join([title, *lines]) for title, lines in sections)
+
+    def _failovers(self):
+        groups = grouped(self.failovers, lambda each: (each.kind, each.alone))
+        return [
+            f"{kind}, {'alone' if alone else 'among other faults'}: "
+            + " ".join(f"{each.seconds:.1f}" for each in sorted(group))
+            for (kind, alone), group in sorted(groups.items())
+        ]
+
+    def _violations(self):
+        groups, lines = grouped(self.violations, lambda each: each.kind), []
+        for kind in checker.KINDS:
+            lines.append(f"{kind}: {len(groups[kind])}")
+            lines += [f"  {each.subject}: {each.what}" for each in groups[kind][:_EXAMPLES]]
+        return lines
+
+
+def _counted(names):
+    return [f"{name}: {count}" for name, count in sorted(Counter(names).items())]

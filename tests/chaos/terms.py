@@ -1,0 +1,77 @@
+"""The policy of a run, and what the manual says of each failure that the workload sends.
+
+The checker takes its expectations from here, and never from what the router says of itself.
+"""
+
+from typing import NamedTuple
+
+WORKFLOW = "payments"
+GROUP = "exception-router"
+
+FAILURES, STATE = "workflow-failures", "exception-router-state"
+RETRIES, DEAD_LETTERS = "retry-with-delay", "dead-letter"
+ENGINEERING, BUSINESS, AI = "engineering-alert", "business-review", "ai-review"
+OUTPUTS = (RETRIES, DEAD_LETTERS, ENGINEERING, BUSINESS, AI, "case-decisions")
+
+# Times are in milliseconds.
+MAX_ATTEMPTS = 4
+INITIAL_DELAY, MULTIPLIER, MAX_DELAY, JITTER = 500, 2, 1500, 0.5
+MAX_AGE = 24 * 3600 * 1000
+
+# Each step calls a dependency of the same name.
+PLAIN = "fetch-rate"
+UNSAFE = "charge"  # the one that is not idempotent
+LIMITED, RETRIES_PER_SECOND = "post-to-ledger", 30
+GUARDED = "ask-bank"  # the one with a breaker
+IMPATIENT, ANSWER_WITHIN = "notify", 2000
+
+POLICY = {
+    "defaults": {
+        "retry": {
+            "max_attempts": MAX_ATTEMPTS,
+            "initial_delay": f"{INITIAL_DELAY}ms",
+            "multiplier": MULTIPLIER,
+            "max_delay": f"{MAX_DELAY}ms",
+            "jitter": JITTER,
+            "max_age": f"{MAX_AGE}ms",
+        },
+        # Longer than a run, so that no timeout tidies a lost retry away.
+        "outcomes": {"expected": True, "within": "12h"},
+    },
+    "workflows": {
+        WORKFLOW: {
+            "steps": {
+                PLAIN: {"dependency": PLAIN, "idempotent": True},
+                UNSAFE: {"dependency": UNSAFE, "idempotent": False},
+                LIMITED: {"dependency": LIMITED, "idempotent": True},
+                GUARDED: {"dependency": GUARDED, "idempotent": True},
+                IMPATIENT: {
+                    "dependency": IMPATIENT,
+                    "idempotent": True,
+                    "outcomes": {"within": f"{ANSWER_WITHIN}ms"},
+                },
+            }
+        }
+    },
+}
+
+
+class Nature(NamedTuple):
+    members: dict
+    topic: str
+    maybe_applied: bool = False
+
+
+NATURES = {
+    "throttled": Nature({"error": {"status": 429, "message": "Too Many Requests"}}, RETRIES),
+    "unavailable": Nature({"error": {"status": 503, "message": "Service Unavailable"}}, RETRIES),
+    "timed out": Nature({"error": {"type": "ReadTimeout", "message": "no reply"}}, RETRIES, True),
+    "unauthorized": Nature({"error": {"status": 401, "message": "bad key"}}, ENGINEERING),
+    "unknown": Nature({"error": {"type": "Wobble", "message": "it wobbled"}}, ENGINEERING, True),
+    "business": Nature({"reason": "The total is not the order's."}, BUSINESS),
+    "unsure": Nature({"ai": {"confidence": 0.4, "best_guess": 120}}, AI),
+}
+
+
+def least_delay(failed_attempt):
+    return min(INITIAL_DELAY * MULTIPLIER ** (failed_attempt - 1), MAX_DELAY) * (1 - JITTER)

@@ -1,0 +1,133 @@
+"""The workflow's side of a run: it sends the workload, and runs the retries."""
+
+import heapq
+import itertools
+import json
+import threading
+import time
+from contextlib import suppress
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+
+from tests.chaos import terms, workload
+
+OUTPUT_PARTITIONS = 3
+_BACKLOG_SECONDS = 15  # beyond this no item begins, so that the faults meet the work
+
+
+def now():
+    return time.time_ns() // 1_000_000
+
+
+class Traffic:
+    """It reaches the brokers directly, so only their own faults touch it."""
+
+    def __init__(self, client, seed, rate):
+        self._client, self._seed, self._rate = client, seed, rate
+        self.loading = self.answering = True
+        self.bank_is_down = False
+        self.sent = self.acknowledged = 0
+        self.taken = 0  # by the routers, going by their group's offsets
+        self.batch_times = []  # when each batch that the routers committed reached Kafka
+        self._later, self._order = [], itertools.count()
+        self._stopping, self._failure = threading.Event(), None
+        self._threads = [
+            threading.Thread(target=self._guarded, args=[work], daemon=True)
+            for work in (self._run_workflow, self._follow_offsets)
+        ]
+
+    def __enter__(self):
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+
+    def check(self):
+        if self._failure:
+            raise RuntimeError("the workload itself failed") from self._failure
+
+    def is_delivered(self):
+        return not self._later and self.acknowledged == self.sent
+
+    def first_batch_after(self, moment):
+        return next((at for at in self.batch_times if at > moment), None)
+
+    def _guarded(self, work):
+        try:
+            work()
+        except Exception as error:
+            self._failure = error
+
+    def _run_workflow(self):
+        options = {"enable.idempotence": True, "message.timeout.ms": 0, "linger.ms": 20}
+        producer = Producer(self._client | options)
+        consumer = self._consumer("worker", {"isolation.level": "read_committed"})
+        places = [(terms.STATE, 0), *((terms.RETRIES, n) for n in range(OUTPUT_PARTITIONS))]
+        consumer.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in places])
+        items, allowed, looked_at = itertools.count(), 0, time.monotonic()
+        try:
+            while not self._stopping.is_set():
+                for message in consumer.consume(1000, 0.05):
+                    self._hear(message)
+                passed, looked_at = time.monotonic() - looked_at, time.monotonic()
+                allowed = min(allowed + passed * self._rate, self.sent + self._rate)
+                allowed = min(allowed, self.taken + self._rate * _BACKLOG_SECONDS)
+                self._send_due(producer)
+                while self.loading and self.sent < allowed:
+                    self._queue(workload.begin(self._seed, next(items), now()))
+                    self._send_due(producer)
+                producer.poll(0)
+        finally:
+            producer.purge()
+            consumer.close()
+
+    def _hear(self, message):
+        if message.error():
+            if message.error().fatal():
+                raise KafkaException(message.error())
+        elif message.topic() == terms.STATE:
+            self.batch_times.append(message.timestamp()[1])
+        elif self.answering:
+            headers = {name: value.decode() for name, value in message.headers()}
+            packet, down = json.loads(message.value()), self.bank_is_down
+            self._queue(workload.answer(self._seed, packet, headers, now(), bank_is_down=down))
+
+    def _queue(self, sendings):
+        for each in sendings:
+            heapq.heappush(self._later, (time.monotonic() + each.after, next(self._order), each))
+
+    def _send_due(self, producer):
+        while self._later and (self._later[0][0] <= time.monotonic() or not self.loading):
+            self.sent += 1  # first, so that `is_delivered` never misses this record
+            _, _, each = heapq.heappop(self._later)
+            producer.produce(
+                terms.FAILURES,
+                each.value,
+                each.key,
+                partition=each.partition,
+                headers=each.headers,
+                on_delivery=self._delivered,
+            )
+
+    def _delivered(self, error, _message):
+        if error:
+            self._failure = KafkaException(error)
+        self.acknowledged += not error
+
+    def _follow_offsets(self):
+        """It never subscribes, so it is no member of the routers' group."""
+        consumer = self._consumer(terms.GROUP, {})
+        places = [TopicPartition(terms.FAILURES, n) for n in range(workload.PARTITIONS)]
+        while not self._stopping.wait(0.5):
+            with suppress(KafkaException):
+                offsets = [max(each.offset, 0) for each in consumer.committed(places, timeout=2)]
+                self.taken = max(self.taken, sum(offsets))
+        consumer.close()
+
+    def _consumer(self, group, options):
+        own = {"group.id": group, "enable.auto.commit": False, "auto.offset.reset": "earliest"}
+        return Consumer(self._client | own | {"fetch.wait.max.ms": 100} | options)

@@ -1,0 +1,78 @@
+"""Runs the router with traps at chosen steps, and perhaps without one of its safeguards.
+
+A trap is a file named after a step. The first router to reach that step takes the file, and
+freezes itself there.
+"""
+
+import os
+import secrets
+import signal
+import sys
+from pathlib import Path
+
+import sqlalchemy as sa
+from aiokafka import AIOKafkaProducer
+
+from console.cli import main
+from consumers.kafka.sink import Sink
+from store import intake, positions
+from store.lease import Lease
+from store.tables import publisher
+from tests.chaos.schedule import CLAIMED, COMMITTED, SENT, STORING
+
+
+def _lay_traps(folder):
+    send, commit, advance = Sink.send, Sink.commit, positions.advance
+
+    def reached(step):
+        try:
+            (folder / step).rename(folder / f"caught-{os.getpid()}")
+        except FileNotFoundError:
+            return
+        signal.raise_signal(signal.SIGSTOP)
+
+    async def trapped_send(*arguments, **options):
+        reached(CLAIMED)
+        await send(*arguments, **options)
+        reached(SENT)
+
+    async def trapped_commit(*arguments, **options):
+        await commit(*arguments, **options)
+        reached(COMMITTED)
+
+    def trapped_advance(*arguments, **options):
+        advance(*arguments, **options)
+        reached(STORING)
+
+    Sink.send, Sink.commit, positions.advance = trapped_send, trapped_commit, trapped_advance
+
+
+def _remove_fencing():
+    construct, check = AIOKafkaProducer.__init__, Lease.check
+
+    def with_an_id_of_its_own(producer, *, transactional_id, **options):
+        construct(producer, transactional_id=transactional_id + secrets.token_hex(8), **options)
+
+    def whatever_the_token(lease, connection):
+        token = connection.scalar(sa.select(publisher.c.token).with_for_update())
+        return check(lease._replace(token=token), connection)
+
+    AIOKafkaProducer.__init__, Lease.check = with_an_id_of_its_own, whatever_the_token
+
+
+def _remove_deduplication():
+    mark_seen = intake._mark_seen
+
+    def all_are_new(database, connection, keys, *more):
+        mark_seen(database, connection, keys, *more)
+        return set(keys)
+
+    intake._mark_seen = all_are_new
+
+
+if __name__ == "__main__":
+    traps, *without = sys.argv[1:]
+    _lay_traps(Path(traps))
+    for safeguard in without:
+        {"fencing": _remove_fencing, "deduplication": _remove_deduplication}[safeguard]()
+    main(["run"])
