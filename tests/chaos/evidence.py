@@ -11,6 +11,7 @@ import httpx
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
 from tests.chaos import terms
+from tests.support.waiting import wait_until
 
 _PATIENCE = 120  # seconds with no progress
 
@@ -60,14 +61,13 @@ def milliseconds(text):
     return round(datetime.fromisoformat(text).timestamp() * 1000)
 
 
-def gather(client, urls, token, *, seed, sample):
+def gather(client, url, token, *, seed, sample):
     """One export holds every history. An entry's event costs a request, so those are sampled."""
-    with _api(urls[0], token) as api, ThreadPoolExecutor(1) as beside:
+    with _api(url, token) as api, ThreadPoolExecutor(1) as beside:
         exported = beside.submit(_export, api)
         inputs = read_topics(client, [terms.FAILURES])
         outputs = read_topics(client, terms.OUTPUTS)
         cases = exported.result()
-    with _api(urls[-1], token) as api:
         for index in Random(seed).sample(range(len(cases)), min(sample, len(cases))):
             cases[index] = _with_events(api, cases[index])
     return Evidence(inputs, outputs, cases)
@@ -134,6 +134,7 @@ def _api(url, token):
 
 
 def _export(api):
+    wait_until(lambda: api.get("me").status_code != 503)  # a new router has yet to open its store
     with api.stream("GET", "exports/cases", params={"format": "jsonl", "history": True}) as reply:
         return [_case(json.loads(line)) for line in reply.raise_for_status().iter_lines()]
 

@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from urllib.parse import urlsplit
 
 from console.local.programs import free_ports
@@ -44,9 +44,9 @@ class Replica:
     def is_running(self):
         return self.router.process.poll() is None
 
-    def start(self):
+    def start(self, **settings):
         log = self._folder / f"router-{self.name}-{len(self.lives)}.log"
-        self.lives.append(Router(self._command, self._environment, log))
+        self.lives.append(Router(self._command, self._environment | settings, log))
 
     def has_started(self):
         return self.is_running and '"starting"' in self.router.log_text()
@@ -113,6 +113,16 @@ class Routers:
     def new_token(self):
         with closing(open_database(self._store_url, as_router=False)) as database:
             return tokens.create(database, "checker", ["viewer"])
+
+    @contextmanager
+    def only_the_api(self):
+        """Ends the routers, and gives the URL of one that cannot reach Kafka. Nothing changes
+        while the checker reads, and even a store that no router will publish from can be read."""
+        for replica in self:
+            replica.kill()
+        with (replica := self[ROUTERS[0]]).kafka.cut():
+            replica.start(EXR_STORE=self._store_url)
+            yield replica.router.url
 
     def set_trap(self, step):
         (self._traps / step).touch()

@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import httpx
 
@@ -51,49 +52,57 @@ class _Run:
         self._traffic, self._faults, self._threads, self._say = traffic, faults, threads, say
 
     def to_the_end(self):
-        routers, stuck = self._routers, []
+        routers, traffic, stuck = self._routers, self._traffic, []
         self._until(self._all_ready, "the routers did not become ready")
         self._token = routers.new_token()
-        with ExitStack() as stack:
-            try:
-                self._storm()
-                self._calm()
-            except StuckError as error:
-                stuck.append(str(error))
-                self._say(f"Stuck: {error}")
-                self._bring_to_rest(stack)
-            self._say("Checking")
-            found = self._gather()
-            summary = Summary(self._plan, self._faults.done, self._faults.failovers, found)
-            summary.violations = checker.check(found)
-            for replica in routers:
-                replica.revive()
-            summary.stuck, summary.crashes, summary.errors = (
-                stuck,
-                routers.crashes(),
-                routers.errors(),
-            )
-        if len(found.inputs) != self._traffic.acknowledged:
-            stuck.append(f"Kafka acknowledged {self._traffic.acknowledged} events, and has others")
-        every = evidence.read_topics(self._cluster.client, terms.OUTPUTS, "read_uncommitted")
-        summary.aborted = len(every) - len(found.outputs)
-        return summary
+        try:
+            self._storm()
+            self._calm()
+        except StuckError as error:
+            stuck.append(str(error))
+            self._say(f"Stuck: {error}")
+            traffic.loading = traffic.answering = False
+            self._until(self._cluster.is_whole, "Kafka did not recover")
+            self._until(traffic.is_delivered, "Kafka did not take the workload")
+
+        self._say("Checking")
+        errors, client = routers.errors(), self._cluster.client
+        sample = max(50, traffic.sent // _SAMPLED_ONE_IN)
+        with routers.only_the_api() as url:
+            found = evidence.gather(client, url, self._token, seed=self._plan.seed, sample=sample)
+        assert len(found.inputs) == traffic.acknowledged, "Kafka itself lost or doubled input"
+        written = evidence.read_topics(client, terms.OUTPUTS, "read_uncommitted")
+        return Summary(
+            self._plan,
+            self._faults.done,
+            self._faults.failovers,
+            found,
+            violations=checker.check(found),
+            stuck=stuck,
+            crashes=routers.crashes(),
+            errors=errors,
+            aborted=len(written) - len(found.outputs),
+        )
 
     def _storm(self):
         """The episodes are spread over the load, which lasts until the last has ended."""
         plan, traffic = self._plan, self._traffic
         episodes = schedule.episodes(plan.seed, plan.faults)
+        traffic.loading = True
         for number, episode in enumerate(episodes):
             # It is up for the last two, so that its backlog drains while faults still strike.
             traffic.bank_is_down = number % 6 < 2 and number < len(episodes) - 2
-            share = plan.events * number // (len(episodes) - 1)
-            self._until(lambda share=share: traffic.sent >= share, "the routers stopped reading")
-            since = now()
-            self._until(
-                lambda since=since: traffic.first_batch_after(since), "nothing is published"
-            )
+            self._carry_on_until(plan.events * number // (len(episodes) - 1))
             self._say(f"{traffic.sent:>7} events: {'; '.join(map(str, episode))}")
             self._inflict(episode)
+
+    def _carry_on_until(self, events):
+        """Returns when that many have been sent, and the routers are publishing."""
+        while True:
+            resumed = partial(self._traffic.first_batch_after, now())
+            self._until(resumed, "the routers stopped publishing")
+            if self._traffic.sent >= events:
+                return
 
     def _inflict(self, episode):
         alone = len(episode) == 1
@@ -121,21 +130,6 @@ class _Run:
         self._tend()
         self._until(self._has_settled, "the cases did not settle")
 
-    def _bring_to_rest(self, stack):
-        """Cut off from Kafka, routers serve the API and change little, whatever ails them."""
-        self._traffic.loading = self._traffic.answering = False
-        for replica in self._routers:
-            stack.enter_context(replica.kafka.cut())
-        self._until(self._cluster.is_whole, "Kafka did not recover")
-        self._until(self._traffic.is_delivered, "Kafka did not take the workload")
-        self._until(lambda: all(each.has_started() for each in self._routers), "no API answers")
-
-    def _gather(self):
-        urls = [replica.router.url for replica in self._routers]
-        sample = max(50, self._traffic.sent // _SAMPLED_ONE_IN)
-        client, seed = self._cluster.client, self._plan.seed
-        return evidence.gather(client, urls, self._token, seed=seed, sample=sample)
-
     def _all_ready(self):
         return all(replica.is_ready() for replica in self._routers)
 
@@ -153,17 +147,11 @@ class _Run:
         return False
 
     def _until(self, condition, otherwise):
-        """It is patient for as long as the routers keep taking input."""
-        taken = deadline = None
+        deadline = time.monotonic() + PATIENCE
         while not condition():
-            if taken != self._traffic.taken and (taken is None or self._is_moving_towards_an_end()):
-                taken, deadline = self._traffic.taken, time.monotonic() + PATIENCE
             if time.monotonic() > deadline:
                 raise StuckError(otherwise)
             self._tend()
-
-    def _is_moving_towards_an_end(self):
-        return not self._traffic.loading or self._traffic.sent < self._plan.events
 
     def _tend(self):
         self._traffic.check()

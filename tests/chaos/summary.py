@@ -1,7 +1,7 @@
 """What a run did and found, as it is printed."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from tests.chaos import checker, schedule
@@ -25,11 +25,11 @@ class Summary:
     faults: list
     failovers: list
     evidence: Evidence
-    violations: list = field(default_factory=list)
-    stuck: list = field(default_factory=list)
-    crashes: list = field(default_factory=list)
-    errors: list = field(default_factory=list)
-    aborted: int = 0
+    violations: list
+    stuck: list
+    crashes: list
+    errors: list
+    aborted: int
     seconds: float = 0
 
     @property

@@ -24,7 +24,8 @@ class Traffic:
 
     def __init__(self, client, seed, rate):
         self._client, self._seed, self._rate = client, seed, rate
-        self.loading = self.answering = True
+        self._most_unread = rate * _BACKLOG_SECONDS
+        self.loading, self.answering = False, True
         self.bank_is_down = False
         self.sent = self.acknowledged = 0
         self.taken = 0  # by the routers, going by their group's offsets
@@ -54,7 +55,7 @@ class Traffic:
         return not self._later and self.acknowledged == self.sent
 
     def first_batch_after(self, moment):
-        return next((at for at in self.batch_times if at > moment), None)
+        return min((at for at in self.batch_times if at > moment), default=None)
 
     def _guarded(self, work):
         try:
@@ -74,8 +75,9 @@ class Traffic:
                 for message in consumer.consume(1000, 0.05):
                     self._hear(message)
                 passed, looked_at = time.monotonic() - looked_at, time.monotonic()
-                allowed = min(allowed + passed * self._rate, self.sent + self._rate)
-                allowed = min(allowed, self.taken + self._rate * _BACKLOG_SECONDS)
+                # Answers count towards the rate, but a burst of them is soon forgiven.
+                allowed = max(allowed, self.sent - self._rate) + passed * self._rate
+                allowed = min(allowed, self.sent + self._rate, self.taken + self._most_unread)
                 self._send_due(producer)
                 while self.loading and self.sent < allowed:
                     self._queue(workload.begin(self._seed, next(items), now()))

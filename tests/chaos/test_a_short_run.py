@@ -1,0 +1,26 @@
+"""`make chaos ARGS="--short --seed 1"`."""
+
+import subprocess
+import sys
+
+import pytest
+
+from console.local.programs import dying_with_us
+from tests.chaos import schedule
+from tests.support.rig import ROOT
+
+
+@pytest.mark.timeout(1200)
+def test_every_promise_is_kept_through_every_kind_of_fault():
+    command = dying_with_us([sys.executable, "-m", "tests.chaos", "--short", "--seed", "1"])
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as run:
+        try:
+            said, _ = run.communicate()
+        finally:
+            run.terminate()
+    assert run.returncode == 0, said
+    lines = [line.strip() for line in said.splitlines()]
+    assert {"violations: 0", "router crashes: 0", "router errors: 0"} <= set(lines), said
+    counts = dict(line.rpartition(": ")[::2] for line in lines)
+    for name in (*schedule.KINDS, "completed", "needs_review", "retry-with-delay", "dead-letter"):
+        assert int(counts[name]) > 0, said
