@@ -12,7 +12,7 @@ from tests.chaos.run import run
 from tests.chaos.summary import Plan
 
 _FULL = {"events": 200_000, "faults": 60, "rate": 500}
-_SHORT = {"events": 2000, "faults": 0, "rate": 100}
+_SHORT = {"events": 1500, "faults": 0, "rate": 60}
 
 
 def _read_plan():

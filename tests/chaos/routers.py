@@ -123,6 +123,7 @@ class Routers:
         with (replica := self[ROUTERS[0]]).kafka.cut():
             replica.start(EXR_STORE=self._store_url)
             yield replica.router.url
+            replica.kill()
 
     def set_trap(self, step):
         (self._traps / step).touch()
