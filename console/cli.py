@@ -6,6 +6,7 @@ from console.commands import (
     check,
     demo,
     dev,
+    doctor,
     emit,
     route,
     runbook,
@@ -25,7 +26,7 @@ def main() -> None:
 
 
 for command in (
-    *(serve.run, dev.dev, demo.demo, emit.emit, tail.tail),
+    *(serve.run, doctor.doctor, dev.dev, demo.demo, emit.emit, tail.tail),
     *(route.route, check.check, test.run_examples, schema.schema, runbook.runbook),
     *(token.token, cases.cases, report.report),
 ):

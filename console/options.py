@@ -7,6 +7,7 @@ import click
 from pydantic import ValidationError
 
 from consumers import policy_file
+from consumers.kafka.security import SecuritySettings, variable
 from consumers.settings import Settings
 from router.policy.document import PolicyError
 from router.policy.load import load_policy
@@ -15,21 +16,29 @@ from schemas.policy import Source
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-
-CONNECTION = ("bootstrap_servers", "security_protocol")
+CONNECTION = ("bootstrap_servers", "delivery", *SecuritySettings.model_fields)
 
 
 def settings_options(*names: str) -> Callable[[Command], Command]:
-    """Options for the named settings, or for all. `read_settings` takes their values."""
+    """Options for the named settings and their `_file` forms, or for all.
+
+    `read_settings` takes their values.
+    """
+    fields = Settings.model_fields
+    forms = [form for name in names or fields for form in (name, f"{name}_file") if form in fields]
+    # The many for TLS and SASL come last in the help.
+    chosen = sorted(dict.fromkeys(forms), key=lambda name: name in SecuritySettings.model_fields)
 
     def decorate(command: Command) -> Command:
-        for name in reversed(names or Settings.model_fields):
-            field, flag = Settings.model_fields[name], _flag(name)
-            default = "" if field.default in (None, "") else f" Default: {field.default}."
+        for name in reversed(chosen):
+            field, flag = fields[name], _flag(name)
+            default = (
+                f" Default: {field.default}." if field.default or field.default is False else ""
+            )
             option = click.option(
                 f"{flag}/--no-{flag[2:]}" if field.annotation is bool else flag,
                 default=None,
-                envvar=_variable(name),
+                envvar=variable(name),
                 show_envvar=True,
                 help=f"{field.description}{default}",
             )
@@ -44,9 +53,10 @@ def read_settings(given: dict[str, Any]) -> Settings:
         return Settings(**{name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
         problems = [
-            f"{_flag(name)} ({_variable(name)}): {each['msg'].removeprefix('Value error, ')}"
+            # One that is about several settings has no place, and names them itself.
+            "".join(f"{_flag(str(name))} ({variable(str(name))}): " for name in each["loc"][:1])
+            + each["msg"].removeprefix("Value error, ")
             for each in error.errors()
-            for name in [str(each["loc"][0])]
         ]
         raise click.UsageError("\n".join(problems)) from None
 
@@ -81,7 +91,3 @@ def choose_source(settings: Settings, policy: Policy, topic: str | None) -> Sour
 
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def _variable(name: str) -> str:
-    return f"EXR_{name.upper()}"

@@ -2,11 +2,13 @@
 
 import re
 from ipaddress import ip_network
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field, model_validator
 
-from consumers.kafka.connection import Connection
+from consumers.kafka.connection import Connection, Delivery
+from consumers.kafka.security import SecuritySettings
+from consumers.secret_files import Secret
 from schemas import topics
 from schemas.durations import Duration
 
@@ -41,10 +43,11 @@ def _servers(text: str) -> str:
     return ",".join(servers)
 
 
-def _plaintext(text: str) -> str:
-    if text.upper() != "PLAINTEXT":
-        raise ValueError("only PLAINTEXT is supported")
-    return text.upper()
+def _store(text: str) -> str:
+    # What follows the first @ would be taken for the host, and an error would then repeat it.
+    if re.match(r"postgres[^@]*@[^?]*@", text):
+        raise ValueError("write an @ in the user's name or the password as %40")
+    return text
 
 
 def _name(text: str) -> str:
@@ -69,21 +72,20 @@ def _networks(text: str) -> str:
 _Header = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
-
+class Settings(SecuritySettings):
     bootstrap_servers: Annotated[str, AfterValidator(_servers)] = Field(
         default="localhost:9092", description="Kafka brokers, separated by commas."
     )
-    # Refused rather than ignored, so that no one believes a plaintext connection to be encrypted.
-    security_protocol: Annotated[str, AfterValidator(_plaintext)] = Field(
-        default="PLAINTEXT", description="Only PLAINTEXT is supported."
+    delivery: Delivery = Field(
+        default=Delivery.EXACTLY_ONCE,
+        description="exactly-once, or at-least-once for a broker without transactions.",
     )
-    store: str = Field(
+    store: Annotated[str, AfterValidator(_store)] = Field(
         default="sqlite:///exception-router.db",
         description="sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE.",
         repr=False,
     )
+    store_file: str = Field(default="", description="A file that holds the store's URL.")
     policy: str | None = Field(default=None, description="The policy file. It is optional.")
     topic_prefix: Annotated[str, AfterValidator(_name)] = Field(
         default="", description="Put before every default topic name."
@@ -139,9 +141,15 @@ class Settings(BaseModel):
         default="info", pattern="(?i)^(debug|info|warning|error)$", description="The least logged."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_store_from_file(cls, given: dict[str, Any]) -> dict[str, Any]:
+        url = Secret.given("EXR_STORE", given.get("store", ""), given.get("store_file", ""))
+        return given | {"store": url.reveal().strip()} if url else given
+
     @property
     def connection(self) -> Connection:
-        return Connection(self.bootstrap_servers)
+        return Connection(self.bootstrap_servers, self.tls, self.sasl, self.delivery)
 
     @property
     def group_name(self) -> str:

@@ -1,16 +1,20 @@
 """The topics that a configuration reads and writes, by their names in Kafka."""
 
-from consumers.kafka.cluster import NewTopic
+from consumers.kafka.cluster import NewTopic, Right
 from consumers.settings import Settings
 from router.policy.policy import Policy
 from schemas import topics
 from schemas.limits import MAX_EVENT_BYTES
 from schemas.policy import Source
 
-SOURCE = NewTopic()
+SOURCE = NewTopic(needs=Right.READ)
 # A packet, or a dead letter with its headers, is larger than the record that it came from.
-OUTPUT = NewTopic(config={"max.message.bytes": str(2 * MAX_EVENT_BYTES)})
-STATE = NewTopic(partitions=1, config={"cleanup.policy": "compact", "segment.bytes": str(2**26)})
+OUTPUT = NewTopic(config={"max.message.bytes": str(2 * MAX_EVENT_BYTES)}, needs=Right.WRITE)
+STATE = NewTopic(
+    partitions=1,
+    config={"cleanup.policy": "compact", "segment.bytes": str(2**26)},
+    needs=Right.READ | Right.WRITE,
+)
 
 
 class TopologyError(Exception):
@@ -34,3 +38,10 @@ class Topology:
                 )
             if self.sources.setdefault(name, source) is not source:
                 raise TopologyError(f"topic {name} is listed twice under `sources`")
+
+    def wanted(self) -> dict[str, NewTopic]:
+        return (
+            dict.fromkeys(self.sources, SOURCE)
+            | dict.fromkeys(sorted(self.outputs), OUTPUT)
+            | {self.state: STATE}
+        )

@@ -6,15 +6,16 @@ Each pytest process starts its own, once, so a test may crash them while others 
 import os
 import sys
 import uuid
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
 from structlog.testing import capture_logs
 
-from console.local.kafka import local_kafka
+from console.local.kafka import local_kafka, prefers_docker
 from tests.support.browser import Visitors, chromium
 from tests.support.desk import Desk
+from tests.support.listeners import Listeners
 from tests.support.postgres import local_postgres
 from tests.support.rig import Rig
 from tests.support.store import Store
@@ -31,6 +32,12 @@ settings.load_profile("seeded")
 # A test's broker does not live long enough to repay the optimising compiler's work.
 os.environ.setdefault("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1")
 
+_BROKER = {
+    "num.partitions": "2",
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "allow.everyone.if.no.acl.found": "true",
+}
+
 
 def _say(request):
     """Shows setup progress, which pytest would capture. A parallel worker has no stdout."""
@@ -43,13 +50,33 @@ def _say(request):
 
 
 @pytest.fixture(scope="session")
-def broker(request):
-    properties = {
-        "num.partitions": "2",
-        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-        "allow.everyone.if.no.acl.found": "true",
-    }
-    with local_kafka(_say(request), properties=properties) as started:
+def listeners(tmp_path_factory):
+    return Listeners(tmp_path_factory.mktemp("listeners"))
+
+
+def _secured_kafka(request, listeners):
+    properties = _BROKER | listeners.properties
+    return local_kafka(_say(request), properties=properties, listeners=listeners.all)
+
+
+@pytest.fixture(scope="session")
+def broker(request, listeners):
+    with (
+        local_kafka(_say(request), properties=_BROKER)
+        if prefers_docker()
+        else _secured_kafka(request, listeners)
+    ) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def secured_broker(request, listeners):
+    """The broker that has `listeners`: the same one, unless that is in a container."""
+    with (
+        _secured_kafka(request, listeners)
+        if prefers_docker()
+        else nullcontext(request.getfixturevalue("broker"))
+    ) as started:
         yield started
 
 

@@ -39,17 +39,17 @@ def emit(file: BinaryIO, topic: str | None, **given: Any) -> None:
 
 
 async def _send(settings: Settings, topic: str, records: list[Written]) -> dict[int, str]:
-    from consumers import topology
     from consumers.kafka.calls import BrokerError
-    from consumers.kafka.cluster import open_cluster
+    from consumers.kafka.cluster import NewTopic, Right, open_cluster
     from consumers.kafka.plain import send_all
 
     try:
         async with open_cluster(
             settings.connection, create_topics=settings.create_topics
         ) as cluster:
-            if why := (await cluster.ensure({topic: topology.SOURCE})).unusable.get(topic):
+            seen = await cluster.ensure({topic: NewTopic(needs=Right.WRITE)})
+            if why := seen.unusable.get(topic):
                 raise click.ClickException(f"{topic}: {why}")
         return await send_all(settings.connection, topic, records)
     except BrokerError as error:
-        raise click.ClickException(f"{error} (check EXR_BOOTSTRAP_SERVERS)") from None
+        raise click.ClickException(str(error)) from None

@@ -41,13 +41,12 @@ async def _tail(
     from consumers.kafka.plain import watch
 
     try:
-        async for record in watch(settings.connection, topics, back=back, follow=follow):
+        records = watch(settings.connection, topics, back=back, follow=follow, warn=display.say)
+        async for record in records:
             members = display.members(record)
             click.echo(exact_json.dumps(members) if as_json else _line(record, members))
     except BrokerError as error:
-        raise click.ClickException(
-            f"{error} (check EXR_BOOTSTRAP_SERVERS and EXR_TOPIC_PREFIX)"
-        ) from None
+        raise click.ClickException(str(error)) from None
 
 
 def _line(record: Record, members: dict[str, Any]) -> bytes:

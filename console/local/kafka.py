@@ -7,10 +7,10 @@ import subprocess
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from console.local import jars
 from console.local.programs import Say, SetupError, dying_with_us, free_ports
@@ -26,6 +26,13 @@ _ONE_NODE = {
 }
 
 
+class Listener(NamedTuple):
+    name: str
+    protocol: str
+    port: int
+    advertised_port: int = 0  # if clients reach it through something else
+
+
 class Broker(Protocol):
     bootstrap_servers: str
 
@@ -38,17 +45,31 @@ class Broker(Protocol):
 
 @contextmanager
 def local_kafka(
-    say: Say, *, port: int = 0, properties: Mapping[str, str] | None = None
+    say: Say,
+    *,
+    port: int = 0,
+    properties: Mapping[str, str] | None = None,
+    listeners: Sequence[Listener] = (),
 ) -> Iterator[Broker]:
-    """`port` is used if it is free. Everything but the download is removed afterwards."""
+    """`port` is used if it is free. Everything but the download is removed afterwards.
+
+    With more `listeners` than the plain one, it runs on Java, where it can read their files.
+    """
     properties = _ONE_NODE | dict(properties or {})
-    choice = os.environ.get("EXR_LOCAL_KAFKA") or ("docker" if _docker_answers() else "java")
-    launch = {"docker": _in_container, "java": _on_java}.get(choice)
-    if launch is None:
-        raise SetupError("EXR_LOCAL_KAFKA must be docker or java")
-    with launch(say, port, properties) as broker:
+    with (
+        _in_container(say, port, properties)
+        if not listeners and prefers_docker()
+        else _on_java(say, port, properties, listeners)
+    ) as broker:
         say(f"Kafka is up at {broker.bootstrap_servers}")
         yield broker
+
+
+def prefers_docker() -> bool:
+    choice = os.environ.get("EXR_LOCAL_KAFKA") or ("docker" if _docker_answers() else "java")
+    if choice not in ("docker", "java"):
+        raise SetupError("EXR_LOCAL_KAFKA must be docker or java")
+    return choice == "docker"
 
 
 def _docker_answers() -> bool:
@@ -146,21 +167,31 @@ class _JavaProcess:
 
 
 @contextmanager
-def _on_java(say: Say, port: int, properties: Mapping[str, str]) -> Iterator[Broker]:
+def _on_java(
+    say: Say, port: int, properties: Mapping[str, str], more: Sequence[Listener] = ()
+) -> Iterator[Broker]:
     # Maven first: installing it brings the system's Java, which is usually new enough.
     class_path = str(jars.kafka_jars(say) / "*")
     java = [jars.java(say), "-Xmx1g", "-cp", class_path]
     port, controller_port = free_ports(2, port)
-    listeners = f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"
+    listeners = [
+        Listener("PLAINTEXT", "PLAINTEXT", port),
+        Listener("CONTROLLER", "PLAINTEXT", controller_port),
+        *more,
+    ]
     own = {
         "process.roles": "broker,controller",
         "node.id": "1",
         "controller.quorum.bootstrap.servers": f"127.0.0.1:{controller_port}",
-        "listeners": listeners,
-        "advertised.listeners": listeners,
+        "listeners": ",".join(f"{each.name}://127.0.0.1:{each.port}" for each in listeners),
+        "advertised.listeners": ",".join(
+            f"{each.name}://127.0.0.1:{each.advertised_port or each.port}" for each in listeners
+        ),
         "controller.listener.names": "CONTROLLER",
         "inter.broker.listener.name": "PLAINTEXT",
-        "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
+        "listener.security.protocol.map": ",".join(
+            f"{each.name}:{each.protocol}" for each in listeners
+        ),
         "log.dirs": "data",
     }
     say(f"Starting Apache Kafka {jars.KAFKA_VERSION} on Java")

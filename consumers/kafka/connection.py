@@ -1,15 +1,44 @@
 """How to reach the cluster. Every client is made from this."""
 
 from dataclasses import dataclass
-from typing import Any
+from enum import StrEnum
+from typing import ClassVar
+
+from consumers.kafka.bearer_tokens import TokenSource
+from consumers.kafka.tls import Tls
+from consumers.secret_files import Secret
+
+
+class Delivery(StrEnum):
+    EXACTLY_ONCE = "exactly-once"
+    AT_LEAST_ONCE = "at-least-once"  # asks the broker for neither transactions nor idempotence
+
+
+@dataclass(frozen=True)
+class Password:
+    mechanism: str
+    username: Secret
+    password: Secret
+
+
+@dataclass(frozen=True)
+class Bearer:
+    source: TokenSource
+    extensions: tuple[tuple[str, str], ...] = ()
+    mechanism: ClassVar = "OAUTHBEARER"
 
 
 @dataclass(frozen=True)
 class Connection:
     bootstrap_servers: str
+    tls: Tls | None = None
+    sasl: Password | Bearer | None = None
+    delivery: Delivery = Delivery.EXACTLY_ONCE
 
-    def options(self) -> dict[str, Any]:
-        return {
-            "bootstrap_servers": self.bootstrap_servers.split(","),
-            "client_id": "exception-router",
-        }
+    @property
+    def protocol(self) -> str:
+        return ("SASL_" if self.sasl else "") + ("SSL" if self.tls else "PLAINTEXT")
+
+    @property
+    def transactional(self) -> bool:
+        return self.delivery is Delivery.EXACTLY_ONCE

@@ -1,15 +1,17 @@
 """Sending and watching records as any other client would, for `emit` and `tail`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import MessageSizeTooLargeError
 
 from consumers.kafka import calls
-from consumers.kafka.cluster import NewTopic, open_cluster
+from consumers.kafka.cluster import MISSING, NewTopic, Right, open_cluster
 from consumers.kafka.connection import Connection
+from consumers.kafka.dialer import Dialer
 from consumers.kafka.reader import open_reader
+from consumers.kafka.sink import start_producer
 from router.formats.written_records import Written
 from router.records import Record
 
@@ -21,12 +23,15 @@ async def send_all(
 ) -> dict[int, str]:
     """Sends in order, to one partition. Returns the reason for each index that was refused."""
     producer = AIOKafkaProducer(
-        **connection.options(), enable_idempotence=True, max_batch_size=256 * 1024, linger_ms=5
+        **Dialer(connection).options(),
+        acks="all",
+        enable_idempotence=connection.transactional,
+        max_batch_size=256 * 1024,
+        linger_ms=5,
     )
     refused: dict[int, str] = {}
     try:
-        async with calls.bounded("connecting"):
-            await producer.start()
+        await start_producer(producer, "starting an idempotent producer")
         for start in range(0, len(records), _WINDOW):
             async with calls.bounded("sending", 60):
                 deliveries = [
@@ -59,13 +64,24 @@ async def _enqueue(
 
 
 async def watch(
-    connection: Connection, topics: Collection[str], *, back: int | None, follow: bool
+    connection: Connection,
+    topics: Collection[str],
+    *,
+    back: int | None,
+    follow: bool,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> AsyncIterator[Record]:
     """From `back` offsets before each partition's end, or from its start. It joins no group."""
     async with open_cluster(connection, create_topics=False) as cluster:
-        found = (await cluster.ensure(dict.fromkeys(topics, NewTopic()))).found
-    if not found:
-        raise calls.BrokerError(f"none of these topics exists yet: {', '.join(sorted(topics))}")
+        seen = await cluster.ensure(dict.fromkeys(topics, NewTopic(needs=Right.READ)))
+    for name, why in sorted(seen.unusable.items()):
+        if why != MISSING:
+            warn(f"{name}: {why}")
+    if not (found := seen.found):
+        raise calls.BrokerError(
+            f"none of these topics exists yet and may be read: {', '.join(sorted(topics))}; "
+            "check EXR_TOPIC_PREFIX"
+        )
     places = [(name, number) for name, topic in found.items() for number in range(topic.partitions)]
     async with open_reader(connection) as reader:
         reader.assign(dict.fromkeys(places, 0))

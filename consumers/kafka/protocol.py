@@ -82,7 +82,7 @@ class _MetadataRequest10(RequestStruct):
 
 
 class DescribeTopics(Request[metadata.MetadataRequest_v5 | _MetadataRequest10]):
-    """Metadata that never creates a topic. From version 10 (Kafka 2.8) it has topic ids."""
+    """Metadata that never creates a topic. Version 10 (Kafka 2.8) has topic ids, and our rights."""
 
     API_KEY = 3
 
@@ -91,7 +91,7 @@ class DescribeTopics(Request[metadata.MetadataRequest_v5 | _MetadataRequest10]):
 
     def build(self, version: Any) -> Any:
         if version is _MetadataRequest10:
-            return version([(_NO_ID, name) for name in self._topics], False, False, False)
+            return version([(_NO_ID, name) for name in self._topics], False, False, True)
         return version(self._topics, False)
 
 
@@ -109,8 +109,8 @@ class CreateTopics(Request[_CreateTopicsRequest4]):
 
     API_KEY = 19
 
-    def __init__(self, topics: list[tuple[Any, ...]], timeout_ms: int) -> None:
-        self._topics, self._timeout_ms = topics, timeout_ms
+    def __init__(self, topics: list[tuple[Any, ...]], timeout_ms: int, *, dry_run: bool) -> None:
+        self._topics, self._timeout_ms, self._dry_run = topics, timeout_ms, dry_run
 
     def build(self, version: Any) -> Any:
-        return version(self._topics, self._timeout_ms, False)
+        return version(self._topics, self._timeout_ms, self._dry_run)

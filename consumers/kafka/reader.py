@@ -8,6 +8,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from consumers.kafka import batches, calls  # noqa: F401  (importing batches installs it)
 from consumers.kafka.connection import Connection
+from consumers.kafka.dialer import Dialer
 from router.records import Record
 
 Place = tuple[str, int]  # topic and partition
@@ -45,6 +46,7 @@ class Reader:
             return int(await self._consumer.position(TopicPartition(*place)))
 
     async def _fetch(self, wait: float, limit: int | None) -> list[Record]:
+        Dialer.of(self._consumer._client).check()
         fetched = await self._consumer.getmany(timeout_ms=wait * 1000, max_records=limit)
         return [
             Record(m.topic, m.partition, m.offset, m.timestamp, m.value, m.key, m.headers)
@@ -56,13 +58,15 @@ class Reader:
 @asynccontextmanager
 async def open_consumer(connection: Connection, **options: Any) -> AsyncIterator[Any]:
     defaults = {
+        # At least once too: senders may use transactions, and so may this group's last publisher.
         "isolation_level": "read_committed",
         "auto_offset_reset": "earliest",
         "enable_auto_commit": False,
     }
-    consumer = AIOKafkaConsumer(**connection.options(), **defaults | options)
+    dialer = Dialer(connection)
+    consumer = AIOKafkaConsumer(**dialer.options(), **defaults | options)
     try:
-        async with calls.bounded("connecting"):
+        async with dialer.connecting():
             await consumer.start()
         yield consumer
     finally:

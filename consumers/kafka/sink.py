@@ -1,4 +1,7 @@
-"""Writing a batch of records, and that batch's id, in one Kafka transaction."""
+"""Writing a batch of records, and that batch's id, in one Kafka transaction.
+
+At least once, there is no transaction: the id is written when all the records have been.
+"""
 
 import asyncio
 from collections import defaultdict
@@ -17,6 +20,8 @@ from aiokafka.record.default_records import DefaultRecordBatch
 from consumers.batching import up_to
 from consumers.kafka import calls
 from consumers.kafka.connection import Connection
+from consumers.kafka.dialer import Dialer
+from consumers.kafka.failures import ConnectError
 from consumers.kafka.reader import Place, open_reader
 from router.records import Headers
 
@@ -25,6 +30,10 @@ BATCH_BYTES = 512 * 1024
 COMPRESS_ABOVE = 1_000_000
 _SEND_TIMEOUT = 5.0
 _TRANSACTION_TIMEOUT = 20.0
+WITHOUT_TRANSACTIONS = (
+    "If this cluster has no transactions, or does not allow them to this user, "
+    "see EXR_DELIVERY=at-least-once in docs/kafka.md"
+)
 
 
 class Message(NamedTuple):
@@ -51,7 +60,7 @@ class Refusal:
 
 
 class RefusedError(Exception):
-    """Some topics refused, so nothing was committed. The sink must be thrown away."""
+    """Some topics refused, so the batch was not committed. The sink must be thrown away."""
 
     def __init__(self, refusals: list[Refusal]) -> None:
         super().__init__("; ".join(f"{each.topic}: {each.reason}" for each in refusals))
@@ -74,9 +83,11 @@ class Sink:
     ) -> None:
         self._connection, self._producer = connection, producer
         self._key, self._state = transactional_id.encode(), (state_topic, 0)
+        self._transactional = connection.transactional
+        self._batch_id = b""
 
     async def last_batch_id(self) -> str | None:
-        """The last id committed. It is final, because opening this sink fenced all before it."""
+        """The last id committed. With transactions it is final: this sink fenced all before it."""
         # An open transaction of another group's hides what lies past it from committed readers,
         # so the end of the log has to be asked for uncommitted.
         async with open_reader(self._connection, isolation_level="read_uncommitted") as reader:
@@ -104,17 +115,18 @@ class Sink:
         partitions: Mapping[str, int],
         batch_bytes: Mapping[str, int],
     ) -> None:
-        """Begins a transaction, and returns once every record in it has been acknowledged.
+        """Returns once every record has been acknowledged.
 
         aiokafka would commit a transaction in which a send had failed, so each is awaited here.
         """
         lanes: dict[Place, list[Message]] = defaultdict(list)
         for message in messages:
             lanes[message.topic, _partition(message, partitions[message.topic])].append(message)
-        lanes[self._state] = [Message(0, self._state[0], 0, self._key, batch_id.encode(), ())]
-
-        async with calls.bounded("beginning a transaction"):
-            await self._producer.begin_transaction()
+        self._batch_id = batch_id.encode()
+        if self._transactional:
+            lanes[self._state] = self._state_lane(self._key, self._batch_id)
+            async with calls.bounded("beginning a transaction"):
+                await self._producer.begin_transaction()
         in_flight: dict[Place, Sequence[Message]] = {}
         sending = {
             place: asyncio.create_task(
@@ -122,18 +134,33 @@ class Sink:
             )
             for place, lane in lanes.items()
         }
-        try:
-            await asyncio.wait(sending.values())
-        finally:
-            for task in sending.values():
-                task.cancel()
+        await asyncio.gather(*sending.values(), return_exceptions=True)
         failed = {place: error for place, task in sending.items() if (error := task.exception())}
         if failed:
-            raise self._blame(failed, in_flight)
+            raise await self._blame(failed, in_flight)
 
     async def commit(self) -> None:
-        async with calls.bounded("committing a transaction"):
-            await self._producer.commit_transaction()
+        if self._transactional:
+            async with calls.bounded("committing a transaction"):
+                await self._producer.commit_transaction()
+        else:
+            await self._write_state(self._key, self._batch_id)
+
+    async def probe(self) -> None:
+        """Without transactions: raises unless the state topic takes a record."""
+        # A tombstone, under a key that no group can have, leaves nothing after compaction.
+        await self._write_state(self._key + b"/probe", None)
+
+    async def _write_state(self, key: bytes, value: bytes | None) -> None:
+        try:
+            await self._send_lane(self._state, self._state_lane(key, value), BATCH_BYTES, {})
+        except Exception as error:
+            raise calls.BrokerError(
+                f"Kafka failed while writing to {self._state[0]}: {_reason(error)}"
+            ) from None
+
+    def _state_lane(self, key: bytes, value: bytes | None) -> list[Message]:
+        return [Message(0, self._state[0], 0, key, value, ())]
 
     async def _send_lane(
         self,
@@ -145,7 +172,7 @@ class Sink:
         for chunk in up_to(batch_bytes, lane, attrgetter("size")):
             in_flight[place] = chunk
             codec = DefaultRecordBatch.CODEC_GZIP if chunk[0].size > COMPRESS_ABOVE else 0
-            batch = BatchBuilder(2**30, codec, is_transactional=1)
+            batch = BatchBuilder(2**30, codec, is_transactional=int(self._transactional))
             for each in chunk:
                 batch.append(
                     timestamp=None, key=each.key, value=each.value, headers=list(each.headers)
@@ -153,7 +180,7 @@ class Sink:
             async with asyncio.timeout(_SEND_TIMEOUT):
                 await (await self._producer.send_batch(batch, place[0], partition=place[1]))
 
-    def _blame(
+    async def _blame(
         self, failed: Mapping[Place, BaseException], in_flight: Mapping[Place, Sequence[Message]]
     ) -> Exception:
         """One topic's refusal can fail the others' sends too, so only a sure sign is believed."""
@@ -168,7 +195,9 @@ class Sink:
         if self._state in failed or fenced:
             cause = failed.get(self._state) or next(iter(failed.values()))
             return calls.BrokerError(f"Kafka failed while sending: {_reason(cause)}")
-        # The batch id got through, so the cluster works and these topics do not.
+        if not self._transactional:
+            await self.probe()
+        # The state topic took its record, so the cluster works and these topics do not.
         return RefusedError([Refusal(t, Fault.TOPIC, _reason(e)) for (t, _), e in failed.items()])
 
 
@@ -191,19 +220,40 @@ def _partition(message: Message, count: int) -> int:
 async def open_sink(
     connection: Connection, *, transactional_id: str, state_topic: str
 ) -> AsyncIterator[Sink]:
-    """Fences every earlier producer with this id, and ends the transaction it left open."""
+    """Fences every earlier producer with this id, and ends the transaction it left open.
+
+    At least once, nothing is fenced, and the id is only the key of the batch ids.
+    """
     producer = AIOKafkaProducer(
-        **connection.options(),
-        transactional_id=transactional_id,
+        **Dialer(connection).options(),
+        acks="all",
+        transactional_id=transactional_id if connection.transactional else None,
         transaction_timeout_ms=int(_TRANSACTION_TIMEOUT * 1000),
         retry_backoff_ms=10,  # each CONCURRENT_TRANSACTIONS reply waits this long
     )
     try:
-        async with calls.bounded("fencing earlier publishers", _TRANSACTION_TIMEOUT):
-            await producer.start()
-        yield Sink(connection, producer, transactional_id, state_topic)
+        await start_producer(producer, "fencing earlier publishers")
+        sink = Sink(connection, producer, transactional_id, state_topic)
+        if not connection.transactional:
+            # A batch whose id could not be written would be sent again at every try.
+            await sink.probe()
+        yield sink
     finally:
         await _discard(producer)
+
+
+async def start_producer(producer: Any, doing: str) -> None:
+    """The two halves of `start`, since only a failure of the second is one of transactions."""
+    dialer = Dialer.of(producer.client)
+    async with dialer.connecting():
+        await producer.client.bootstrap()
+    try:
+        async with calls.bounded(doing, _TRANSACTION_TIMEOUT):
+            await producer._sender.start()
+    except calls.BrokerError as error:
+        if dialer.failures:
+            raise ConnectError(dialer.failures) from None
+        raise calls.BrokerError(f"{error}. {WITHOUT_TRANSACTIONS}") from None
 
 
 async def _discard(producer: Any) -> None:

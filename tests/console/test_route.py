@@ -68,7 +68,7 @@ def test_the_policy_comes_from_a_flag_or_a_variable_and_its_source_can_name_the_
         (["run", "--metrics-address", "9464"], "(EXR_METRICS_ADDRESS): must be HOST:PORT"),
         (["run", "--topic-prefix", "a b"], "(EXR_TOPIC_PREFIX): must be"),
         (["run", "--bootstrap-servers", ","], "(EXR_BOOTSTRAP_SERVERS): must"),
-        (["tail", "--security-protocol", "SSL"], "only PLAINTEXT is supported"),
+        (["tail", "--security-protocol", "TLS"], "must be PLAINTEXT, SSL, SASL_PLAINTEXT or"),
         (["run", "--dedup-window", "14"], "is not a duration"),
     ],
 )

@@ -39,6 +39,8 @@ class Postgres:
             [programs / "initdb", *options, "data"], stdout=subprocess.PIPE, text=True, **self._how
         )
         assert made.returncode == 0, made.stdout
+        rules = "host all test 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+        (folder / "data/pg_hba.conf").write_text(rules)
 
     def start(self):
         options = f"-D data -p {self._port} -h 127.0.0.1 --unix_socket_directories= --fsync=off"
@@ -58,6 +60,15 @@ class Postgres:
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self._url(name)
+
+    def new_user(self, password, owns=None):
+        """Unlike the usual one's, its password is checked. `owns` is a database's URL."""
+        name = f"user_{uuid.uuid4().hex}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE USER {name} PASSWORD '{password}'")
+            if owns:
+                connection.execute(f"ALTER DATABASE {owns.rpartition('/')[2]} OWNER TO {name}")
+        return name
 
     def _url(self, database):
         return f"postgresql://test:hunter2@127.0.0.1:{self._port}/{database}"

@@ -1,0 +1,1 @@
+"""The checks of `doctor`. Each only looks."""

@@ -1,0 +1,125 @@
+"""What `doctor` asks a cluster. No question creates a topic, joins a group or fences a producer.
+
+So none is FindCoordinator, which makes a new cluster create its internal topics.
+"""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.protocol.admin import DescribeConfigsRequest
+from aiokafka.protocol.group import HeartbeatRequest
+from aiokafka.protocol.transaction import EndTxnRequest
+
+from consumers.kafka import calls, failures
+from consumers.kafka.cluster import Cluster, NewTopic, Topics, open_client
+from consumers.kafka.connection import Connection
+from consumers.kafka.dialer import Dialer
+from consumers.kafka.failures import Failure
+
+_TOPIC, _BROKER = 2, 4  # kinds of resource
+_NOBODYS_PRODUCER_ID = 2**63 - 1
+
+Config = dict[str, str]
+
+
+class Answer(Enum):
+    """What the brokers say of a group or a transactional id, from the most telling to the least."""
+
+    DENIED = auto()
+    UNSUPPORTED = auto()
+    ALLOWED = auto()
+    NO_COORDINATOR = auto()  # allowed, but its internal topic is yet to be made, or is down
+
+
+_ANSWERS = {
+    errors.GroupAuthorizationFailedError: Answer.DENIED,
+    errors.TransactionalIdAuthorizationFailed: Answer.DENIED,
+    errors.UnsupportedVersionError: Answer.UNSUPPORTED,
+    errors.UnsupportedForMessageFormatError: Answer.UNSUPPORTED,
+    errors.NotCoordinatorForGroupError: Answer.NO_COORDINATOR,
+    errors.GroupCoordinatorNotAvailableError: Answer.NO_COORDINATOR,
+}
+
+
+@dataclass
+class Survey:
+    brokers: dict[str, Failure | None]  # by the address that each advertises
+    broker_config: Config  # empty if it may not be read
+    group: Answer
+    transactional_id: Answer | None  # None if none is used
+    topics: Topics
+    uncreatable: dict[str, str]  # of the missing topics, with the reason for each
+    configs: dict[str, Config]  # of the topics whose configuration may be read
+
+
+async def survey(
+    connection: Connection, wanted: Mapping[str, NewTopic], *, group: str, create_topics: bool
+) -> Survey:
+    async with open_client(connection) as client:
+        brokers = await _reach_each(client)
+        nodes = [each.nodeId for each, failure in brokers.items() if not failure]
+        by_address = {f"{each.host}:{each.port}": failure for each, failure in brokers.items()}
+        if not nodes:
+            raise UnreachableError({at: why for at, why in by_address.items() if why})
+        cluster = Cluster(client, create_topics=False)
+        topics = await cluster.ensure(wanted)
+        missing = {name: wanted[name] for name in topics.missing if create_topics}
+        # A broker checks the right first, and only then finds that there is no such member or
+        # producer. The producer's id matches no one's, so no transaction can be ended.
+        as_member = HeartbeatRequest(group, -1, "exception-router-doctor")
+        as_producer = EndTxnRequest(group, _NOBODYS_PRODUCER_ID, 0, False)
+        async with calls.bounded(
+            "asking about rights and configuration", 3 * calls.REQUEST_TIMEOUT
+        ):
+            own = await _configs(client, nodes[0], _BROKER, [str(nodes[0])])
+            return Survey(
+                by_address,
+                own.get(str(nodes[0]), {}),
+                await _ask_each(client, nodes, as_member),
+                await _ask_each(client, nodes, as_producer) if connection.transactional else None,
+                topics,
+                await cluster.create(missing, dry_run=True) if missing else {},
+                await _configs(client, nodes[0], _TOPIC, topics.found),
+            )
+
+
+class UnreachableError(failures.ConnectError):
+    """A bootstrap server answers, but no broker does at the address that it advertises."""
+
+
+async def _reach_each(client: Any) -> dict[Any, Failure | None]:
+    reached: dict[Any, Failure | None] = {}
+    for broker in sorted(client.cluster.brokers()):
+        is_ready = False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(calls.REQUEST_TIMEOUT):
+                is_ready = await client.ready(broker.nodeId)
+        why = Dialer.of(client).failures.get(f"{broker.host}:{broker.port}", failures.NO_ANSWER)
+        reached[broker] = None if is_ready else why
+    return reached
+
+
+async def _ask_each(client: Any, nodes: Collection[int], request: Any) -> Answer:
+    try:
+        codes = [(await client.send(node, request)).error_code for node in nodes]
+    except errors.IncompatibleBrokerVersion:
+        return Answer.UNSUPPORTED
+    heard = {_ANSWERS.get(errors.for_code(code), Answer.ALLOWED) for code in codes}
+    return next(answer for answer in Answer if answer in heard)
+
+
+async def _configs(client: Any, node: int, kind: int, names: Collection[str]) -> dict[str, Config]:
+    try:
+        response = await client.send(node, DescribeConfigsRequest([(kind, n, None) for n in names]))
+    except errors.IncompatibleBrokerVersion:
+        return {}
+    return {
+        name: {key: value for key, value, *_ in entries if value is not None}
+        for code, _message, _kind, name, entries in response.resources
+        if not code
+    }
