@@ -45,8 +45,8 @@ def _servers(text: str) -> str:
 
 def _store(text: str) -> str:
     # What follows the first @ would be taken for the host, and an error would then repeat it.
-    if re.match(r"postgres[^@]*@[^?]*@", text):
-        raise ValueError("write an @ in the user's name or the password as %40")
+    if re.match(r"postgres[^/]*//[^:/]*:[^@]*@[^?]*@", text):
+        raise ValueError("write an @ in the password as %40")
     return text
 
 

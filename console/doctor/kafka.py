@@ -105,6 +105,8 @@ def rights(group: str, seen: Survey) -> Iterator[Finding]:
     elif answer := seen.transactional_id:
         few = _too_few_brokers(answer, "transaction.state.log.replication.factor", seen)
         yield few or check.ok(f"Write on transactional id {group}")
+    else:
+        yield check.ok("no transactional id is needed, since delivery is at least once")
 
 
 def _too_few_brokers(answer: Answer, setting: str, seen: Survey) -> Finding | None:

@@ -92,7 +92,10 @@ class Cluster:
             dry_run=dry_run,
         )
         await self._client.force_metadata_update()
-        response = await self._client.send(self._client.cluster.controller.nodeId, request)
+        try:
+            response = await self._client.send(self._client.cluster.controller.nodeId, request)
+        except (errors.IncompatibleBrokerVersion, NotImplementedError):
+            return dict.fromkeys(wanted, f"{MISSING}, and this broker does not create topics")
         return {
             name: f"{MISSING}, and cannot be created: {message}"
             for name, code, message in response.topic_errors

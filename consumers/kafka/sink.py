@@ -30,7 +30,7 @@ BATCH_BYTES = 512 * 1024
 COMPRESS_ABOVE = 1_000_000
 _SEND_TIMEOUT = 5.0
 _TRANSACTION_TIMEOUT = 20.0
-WITHOUT_TRANSACTIONS = (
+_WITHOUT_TRANSACTIONS = (
     "If this cluster has no transactions, or does not allow them to this user, "
     "see EXR_DELIVERY=at-least-once in docs/kafka.md"
 )
@@ -253,7 +253,7 @@ async def start_producer(producer: Any, doing: str) -> None:
     except calls.BrokerError as error:
         if dialer.failures:
             raise ConnectError(dialer.failures) from None
-        raise calls.BrokerError(f"{error}. {WITHOUT_TRANSACTIONS}") from None
+        raise calls.BrokerError(f"{error}. {_WITHOUT_TRANSACTIONS}") from None
 
 
 async def _discard(producer: Any) -> None:

@@ -116,7 +116,7 @@ async def _ask_each(client: Any, nodes: Collection[int], request: Any) -> Answer
 async def _configs(client: Any, node: int, kind: int, names: Collection[str]) -> dict[str, Config]:
     try:
         response = await client.send(node, DescribeConfigsRequest([(kind, n, None) for n in names]))
-    except errors.IncompatibleBrokerVersion:
+    except errors.KafkaError:  # not every broker that speaks Kafka's protocol has these
         return {}
     return {
         name: {key: value for key, value, *_ in entries if value is not None}

@@ -1,4 +1,4 @@
-"""What stands beside the broker: a token endpoint, and a proxy that takes its transactions away."""
+"""What stands beside the broker: a token endpoint, and a proxy that makes it a lesser one."""
 
 import base64
 import json
@@ -13,7 +13,8 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 from urllib.parse import parse_qs, unquote_plus
 
 _API_VERSIONS = 18
-_TRANSACTIONAL = {22, 24, 25, 26, 28}  # from InitProducerId, which idempotence needs too
+# CreateTopics, DescribeConfigs, InitProducerId (which idempotence needs too), and transactions.
+_WITHHELD = {19, 32, 22, 24, 25, 26, 28}
 
 
 def unsigned_jwt(lifetime=3600):
@@ -69,7 +70,7 @@ def _frame(stream):
 
 def _without_transactions(answer):
     """Of ApiVersions 0: a correlation id, an error code, a counted list of keys and versions."""
-    apis = [api for api in struct.iter_unpack(">hhh", answer[10:]) if api[0] not in _TRANSACTIONAL]
+    apis = [api for api in struct.iter_unpack(">hhh", answer[10:]) if api[0] not in _WITHHELD]
     return answer[:6] + len(apis).to_bytes(4) + b"".join(struct.pack(">hhh", *api) for api in apis)
 
 
@@ -83,7 +84,7 @@ class _Proxy(BaseRequestHandler):
         ):
             while (request := _frame(requests)) and (
                 key := int.from_bytes(request[:2])
-            ) not in _TRANSACTIONAL:
+            ) not in _WITHHELD:
                 broker.sendall(len(request).to_bytes(4) + request)
                 if not (answer := _frame(answers)):
                     return

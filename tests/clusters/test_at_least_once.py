@@ -1,4 +1,4 @@
-"""On the real broker, behind a proxy that offers neither transactions nor idempotence."""
+"""On the real broker, behind a proxy that offers no transactions, idempotence or administration."""
 
 import asyncio
 import json
@@ -38,6 +38,7 @@ def publish(rig, batch_id, *routes, commit=True, partitions=2):
 
 @pytest.mark.usefixtures("no_transactions")
 def test_exactly_once_names_the_other_mode(rig):
+    rig.create_all()
     configure(rig, delivery=None)
     with pytest.raises(BrokerError, match="EXR_DELIVERY=at-least-once"):
         publish(rig, "one")
@@ -53,6 +54,8 @@ def test_so_does_a_transactional_id_that_is_denied(rig, acls):
 
 @pytest.mark.usefixtures("no_transactions")
 def test_a_crash_before_the_id_is_written_repeats_records_and_loses_none(rig):
+    assert "this broker does not create topics" in doctor(rig, "failed")[0]
+    rig.create_all()
     assert doctor(rig, "failed") == []
     lines = [json.dumps(event(f"item-{n}", reason="Check it")) for n in range(20)]
     assert invoke(rig, "emit", "-", stdin="\n".join(lines)).exit_code == 0
@@ -60,8 +63,10 @@ def test_a_crash_before_the_id_is_written_repeats_records_and_loses_none(rig):
     first = rig.read("business-review")
     assert first
 
-    rig.launch()
-    records = rig.expect("business-review", 20 + len(first))
+    router = rig.launch()
+    router.until(lambda: len(rig.read("business-review")) >= 20 + len(first))
+    router.until_metric("outbox_records:waiting", 0)
+    records = rig.read("business-review")
     assert len({each.packet["item_id"] for each in records}) == 20
     assert len({(each.headers["exr-message-id"], each.value) for each in records}) == 20
 
