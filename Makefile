@@ -2,7 +2,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench bench-register screenshots test-install test-interop test-deploy chaos pins clean
+.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench bench-register screenshots test-install test-interop test-deploy chaos outage pins clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -67,6 +67,9 @@ test-deploy: $(READY) ## Validate the Helm chart, the Compose file and the Docke
 
 chaos: $(READY) ## Break brokers, the database and routers under load, then check every promise
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+outage: $(READY) ## Simulate a dependency's 45-minute outage, with 200,000 failures
+	$(BIN)/python -m tests.outage $(ARGS)
 
 pins: $(READY) ## Pin the newest dependencies in deploy/constraints.txt
 	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \

@@ -12,11 +12,12 @@ from console.commands import (
     runbook,
     schema,
     serve,
+    sources,
     tail,
     test,
     token,
 )
-from console.remote import cases, report
+from console.remote import cases, gates, report
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -29,5 +30,6 @@ for command in (
     *(serve.run, doctor.doctor, dev.dev, demo.demo, emit.emit, tail.tail),
     *(route.route, check.check, test.run_examples, schema.schema, runbook.runbook),
     *(token.token, cases.cases, report.report),
+    *(gates.dependencies, gates.pause, gates.resume, sources.sources),
 ):
     main.add_command(command)

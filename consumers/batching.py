@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TypeVar
 
-from store.database import StoreUnavailableError
+from store.database import TryAgainError
 
 Member = TypeVar("Member")
 
@@ -29,7 +29,7 @@ async def isolating(
     """Attempts the batch; if that fails on its data, each half in turn, down to the culprit."""
     try:
         await attempt(batch)
-    except StoreUnavailableError:
+    except TryAgainError:
         raise
     except Exception as error:
         if len(batch) == 1:

@@ -27,16 +27,26 @@ class BulkActions:
         context = self._context
         await context.store_trusted.wait()
         while not context.stopping:
-            part = await asyncio.to_thread(bulk.next_part, context.database)
+            part = await asyncio.to_thread(bulk.next_part, context.database, context.policy)
             context.health.working(Part.BULK_ACTIONS)
-            if part is None:
-                await context.bulk_actions.wait(_POLL_EVERY)
-            elif await asyncio.to_thread(outbox.is_draining, context.database):
-                act, set_aside = partial(self._act, part), partial(self._set_aside, part)
-                await isolating(part.members, act, set_aside)
+            if not isinstance(part, bulk.Part):
+                await context.bulk_actions.wait(_POLL_EVERY if part is None else part / 1000)
+            elif await self._may_act():
+                await self._work_on(part)
             else:
                 # What has not been decided can still be cancelled.
                 await asyncio.sleep(_HELD_BACK_PAUSE)
+
+    async def _may_act(self) -> bool:
+        context = self._context
+        draining = await asyncio.to_thread(outbox.is_draining, context.database)
+        return draining and context.input.recovering_since is None
+
+    async def _work_on(self, part: bulk.Part) -> None:
+        if part.members:
+            await isolating(part.members, partial(self._act, part), partial(self._set_aside, part))
+        if not part.whole:
+            await asyncio.to_thread(bulk.put_back, self._context.database, part)
 
     async def _act(self, part: bulk.Part, members: Sequence[Member]) -> None:
         context = self._context

@@ -1,20 +1,23 @@
 """What the service's loops share."""
 
 import asyncio
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import structlog
+
+from consumers.currency import Currency
 from consumers.health import Health
 from consumers.metrics import Metrics
 from consumers.settings import Settings
 from consumers.topology import Topology
 from router.policy.policy import Policy
+from schemas.vocabulary import Breaker, GateKind
 from store.actions import Terms
 from store.database import Database
-from store.register import Tally
+from store.tally import Tally
 
-_CURRENT_FOR = 8.0
+log = structlog.get_logger()
 
 
 async def set_within(event: asyncio.Event, seconds: float) -> bool:
@@ -51,8 +54,7 @@ class Context:
     store_migrated: bool = False
     # Set once the store is known to match Kafka, or another router is publishing from it.
     store_trusted: asyncio.Event = field(default_factory=asyncio.Event)
-    # When intake last finished a poll with no backlog from a start, an outage or a rebalance.
-    caught_up_at: float | None = None
+    input: Currency = field(default_factory=Currency)
     stopping: bool = False
 
     timers: Nudge = field(default_factory=Nudge)
@@ -64,21 +66,17 @@ class Context:
 
     def adopt(self, policy: Policy, topology: Topology) -> None:
         self.policy, self.topology = policy.served_at(self.public_url), topology
-        self.metrics.policy_loaded(policy.version)
+        self.metrics.policy_loaded(policy)
 
     @property
     def terms(self) -> Terms:
         return Terms(self.policy, self.topology.sources, self.settings.dedup_window)
 
-    @property
-    def input_is_current(self) -> bool:
-        """While this is false no retry leaves, since unread input may hold its cancellation.
-
-        It lapses by itself, so that it is also false in a process that has been frozen.
-        """
-        return self.caught_up_at is not None and time.monotonic() - self.caught_up_at < _CURRENT_FOR
-
     def committed(self, tally: Tally) -> None:
         self.metrics.count(tally)
+        for gate in tally.breakers:
+            if gate.kind is GateKind.DEPENDENCY:
+                say = log.warning if gate.breaker is Breaker.OPEN else log.info
+                say(f"breaker_{gate.breaker}", dependency=gate.name)
         self.timers.give()
         self.publisher.give()

@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import structlog
 
 from consumers import logs, topology
 from consumers.batching import isolating, up_to
 from consumers.context import Context
+from consumers.currency import CURRENT_FOR
 from consumers.health import Part
 from consumers.kafka.calls import BrokerError
 from consumers.kafka.cluster import Cluster, Topics, open_cluster
@@ -18,7 +20,7 @@ from router.formats.decode import Decoded, Unreadable, decode, size
 from router.records import Record
 from store import outbox, positions
 from store.intake import take_in
-from store.positions import Partition
+from store.positions import MovedError, Partition, Progress, Step
 
 log = structlog.get_logger()
 
@@ -26,6 +28,9 @@ _BATCH_RECORDS = 2000
 _BATCH_BYTES = 4 * 1024 * 1024
 _POLL_WAIT = 0.25
 _LOOK_EVERY = 1.0
+_LOOK_SOON = 0.1
+
+Value = TypeVar("Value")
 
 
 class Intake:
@@ -35,6 +40,7 @@ class Intake:
         self._sources = dict(context.topology.sources)
         self._stored: dict[Place, int] = {}
         self._mirrored: dict[Place, int] = {}
+        self._polled_at = self._reported_at = 0.0
 
     async def run(self) -> None:
         """Reads until something changes or fails. Each run starts from the store's positions."""
@@ -58,14 +64,12 @@ class Intake:
                 ) as source:
                     await self._read(cluster, source)
         finally:
-            context.caught_up_at = None
+            context.input.lapse()
 
     async def _read(self, cluster: Cluster, source: Source) -> None:
         context = self._context
         looked_at = time.monotonic()
         while not context.stopping:
-            if self._has_fallen_behind():
-                return  # a new source measures the backlog afresh
             if time.monotonic() - looked_at > _LOOK_EVERY:
                 # aiokafka hides an outage, and reads on through a re-created topic. This sees both.
                 if await self._look_up(cluster) != self._topics:
@@ -73,37 +77,58 @@ class Intake:
                 await self._mirror(source)
                 looked_at = time.monotonic()
 
-            if not source.placed:
-                context.caught_up_at = None
-                await self._place(source)
-            elif not await asyncio.to_thread(outbox.is_draining, context.database):
-                await asyncio.sleep(0.02)
-            else:
-                await self._take_batch(source)
+            try:
+                await self._step(source)
+            except MovedError:
+                source.placed = False
             if problem := self._problem():
                 context.health.failing(Part.INTAKE, problem)
             elif source.placed:
                 context.health.working(Part.INTAKE)
         await self._mirror(source)
 
+    async def _step(self, source: Source) -> None:
+        if not source.placed:
+            self._context.input.lapse()
+            await self._place(source)
+        elif not await asyncio.to_thread(outbox.is_draining, self._context.database):
+            await asyncio.sleep(0.02)
+        else:
+            await self._take_batch(source)
+        every = _LOOK_EVERY if self._context.input.may_release else _LOOK_SOON
+        if source.placed and time.monotonic() - self._reported_at > every:
+            await self._report(source)
+
     async def _take_batch(self, source: Source) -> None:
+        if self._has_fallen_behind():
+            self._context.input.lapse()
+            await source.measure_backlog()
+        self._polled_at = time.monotonic()
         try:
             records, reached = await source.poll(wait=_POLL_WAIT, limit=_BATCH_RECORDS)
         except OutOfRangeError as error:
             await self._move_into_range(source, error)
             return
-        moved = {place: at for place, at in reached.items() if at != self._stored.get(place, 0)}
         for batch in up_to(_BATCH_BYTES, records, size):
             await isolating(batch, self._take_records, self._set_aside)
-        if moved and moved != _past(records):
-            # Transaction markers lie past the last record.
+        # Transaction markers lie past the last record.
+        if moved := {place: at for place, at in reached.items() if at != self._stored[place]}:
             await self._take(moved, lambda _now: [])
-        self._stored |= moved
-        if source.caught_up and not self._has_fallen_behind():
-            self._context.caught_up_at = time.monotonic()
 
     def _has_fallen_behind(self) -> bool:
-        return self._context.caught_up_at is not None and not self._context.input_is_current
+        return time.monotonic() - self._polled_at > CURRENT_FOR
+
+    async def _report(self, source: Source) -> None:
+        context, now = self._context, time.monotonic()
+        caught_up = source.caught_up and not self._has_fallen_behind()
+        ago = {place: round((now - at) * 1000) for place, at in source.read_to.items()}
+        mine = {
+            place: Progress(self._stored[place], source.end(place), caught_up, ago.get(place))
+            for place in source.assigned or ()
+        }
+        given = context.database, self._partitions(mine), context.input.partitions
+        context.input.heard(await asyncio.to_thread(positions.report, *given), now)
+        self._reported_at = now
 
     async def _take_records(self, records: Sequence[Record]) -> None:
         # A reload may have dropped a source whose records are already in hand.
@@ -133,10 +158,13 @@ class Intake:
             take_in,
             context.database,
             decode_all,
-            self._partitions(reached),
+            self._partitions(
+                {place: Step(self._stored[place], at) for place, at in reached.items()}
+            ),
             policy=context.policy,
             dedup_window=context.settings.dedup_window,
         )
+        self._stored |= reached
         context.committed(tally)
 
     async def _look_up(self, cluster: Cluster) -> Topics:
@@ -148,23 +176,26 @@ class Intake:
         return "; ".join(f"source {name}: {why}" for name, why in self._topics.unusable.items())
 
     async def _start_new_topics(self) -> None:
-        """Fixes where each topic starts, the first time that it is seen under this id."""
+        """Fixes where each partition starts, the first time that it is seen."""
         context = self._context
         stored = await asyncio.to_thread(positions.load, context.database)
+        every: set[Partition] = set()
         for name, topic in self._topics.found.items():
             known_ids = {partition.topic_id for partition in stored if partition.topic == name}
-            if topic.id in known_ids:
-                continue
             starts = {(name, partition): 0 for partition in range(topic.partitions)}
-            if known_ids:
+            every.update(self._partitions(starts))
+            if self._partitions(starts).keys() <= stored.keys():
+                continue
+            if known_ids and topic.id not in known_ids:
                 log.error("source_recreated", topic=name, action="reading it from its start")
                 context.metrics.input_gaps.inc()
-            elif self._sources[name].start == "latest":
+            elif not known_ids and self._sources[name].start == "latest":
                 async with open_reader(context.settings.connection) as reader:
                     starts = {
                         place: end for place, (_, end) in (await reader.bounds(starts)).items()
                     }
             await asyncio.to_thread(positions.start, context.database, self._partitions(starts))
+        context.input.partitions = frozenset(every)
 
     async def _place(self, source: Source) -> None:
         if source.assigned is None:
@@ -178,11 +209,14 @@ class Intake:
             for (topic, topic_id, partition), offset in stored.items()
             if topic in found and found[topic].id == topic_id
         }
-        self._mirrored = {}
+        if not set(source.assigned or ()) <= self._stored.keys():
+            raise BrokerError("a source has gained partitions")
+        self._mirrored, self._polled_at = {}, time.monotonic()
         source.place(self._stored)
 
     async def _move_into_range(self, source: Source, error: OutOfRangeError) -> None:
         first, _ = (await source.bounds([error.place]))[error.place]
+        await self._take({error.place: first}, lambda _now: [])
         # At 0 nothing has been read yet, and a log that starts later is no loss of ours.
         if error.offset:
             topic, partition = error.place
@@ -194,16 +228,14 @@ class Intake:
                 resumed_at=first,
             )
             self._context.metrics.input_gaps.inc()
-        moved = self._partitions({error.place: first})
-        await asyncio.to_thread(positions.move, self._context.database, moved)
-        await self._place(source)
+        source.placed = False
 
     async def _mirror(self, source: Source) -> None:
         mine = {place: self._stored.get(place, 0) for place in source.assigned or ()}
         if source.placed and mine != self._mirrored and await source.mirror(mine):
             self._mirrored = mine
 
-    def _partitions(self, offsets: Mapping[Place, int]) -> dict[Partition, int]:
+    def _partitions(self, offsets: Mapping[Place, Value]) -> dict[Partition, Value]:
         found = self._topics.found
         return {Partition(t, found[t].id, number): at for (t, number), at in offsets.items()}
 

@@ -14,10 +14,13 @@ def on(wanted: str, variable: str) -> socket.socket:
     host, port = Address.parse(wanted)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         cause = str(error.strerror).partition(" (while")[0]
         raise ListeningError(f"cannot listen on {wanted}: {cause}; change {variable}") from None
+    # Connections inherit it. Without it, each answer on a kept connection waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def address(listener: socket.socket) -> Address:

@@ -20,9 +20,9 @@ from consumers.kafka.sink import Fault, Message, Refusal, RefusedError, Sink, op
 from consumers.refusals import Refusals
 from schemas.durations import SECOND
 from store import lease as leases
-from store import outbox
-from store.lease import Lease
-from store.outbox import Claim, Park, Waiting
+from store import outbox, recovery
+from store.lease import Lease, LeaseLostError
+from store.outbox import Claim, Park, StoreMismatchError, Waiting
 
 log = structlog.get_logger()
 
@@ -37,6 +37,7 @@ class Publisher:
         self._holder = context.settings.instance or secrets.token_hex(8)
         self._refusals = Refusals()
         self._topics = Topics({}, {})
+        self._last_batch: str | None = None
         self.finishing = False  # set once nothing more will be added to the outbox
 
     async def run(self) -> None:
@@ -54,13 +55,16 @@ class Publisher:
                 transactional_id=settings.group_name,
                 state_topic=context.topology.state,
             ) as sink:
-                await self._settle(lease, await sink.last_batch_id())
+                await self._square_with_kafka(lease, await sink.last_batch_id())
                 context.store_trusted.set()
+                context.metrics.publishing.set(1)
                 try:
                     await self._drain(lease, cluster, sink)
                 except RefusedError as error:
                     self._learn(error)
                     return
+                finally:
+                    context.metrics.publishing.set(0)
             await asyncio.to_thread(lease.release)
 
     async def _take_lease(self) -> Lease | None:
@@ -68,10 +72,32 @@ class Publisher:
         while not self.finishing:
             if lease := await asyncio.to_thread(leases.take, context.database, self._holder):
                 return lease
-            context.store_trusted.set()
+            if await asyncio.to_thread(leases.is_settled, context.database):
+                context.store_trusted.set()
             context.health.working(Part.PUBLISHER)
-            await context.publisher.wait(_LOOK_EVERY)
+            await asyncio.sleep(_POLL_EVERY)
         return None
+
+    async def _square_with_kafka(self, lease: Lease, committed_batch: str | None) -> None:
+        context = self._context
+        # The operator's word is for the store as it was at the start.
+        may_recover = context.settings.recover and not context.store_trusted.is_set()
+        try:
+            await self._settle(lease, committed_batch)
+        except StoreMismatchError as mismatch:
+            if not may_recover:
+                raise
+            await asyncio.to_thread(recovery.begin, lease, committed_batch)
+            log.warning("recovering", because=str(mismatch))
+            await self._settle(lease, committed_batch)
+        else:
+            if may_recover:
+                log.warning("nothing_to_recover", advice="remove --recover (EXR_RECOVER)")
+
+    def _expect(self, last_batch: str | None) -> None:
+        """The store may have been replaced under a running router, as by a failover."""
+        if last_batch != self._last_batch:
+            raise LeaseLostError("the store has forgotten the last batch")
 
     async def _drain(self, lease: Lease, cluster: Cluster, sink: Sink) -> None:
         context, database = self._context, self._context.database
@@ -80,7 +106,7 @@ class Publisher:
         while True:
             with_parked = parked_are_moving
             if time.monotonic() - checked_at > _LOOK_EVERY:
-                await asyncio.to_thread(lease.renew)
+                self._expect(await asyncio.to_thread(lease.renew))
                 await self._look_up(cluster, context.topology.outputs)
                 checked_at, with_parked = time.monotonic(), True
 
@@ -89,6 +115,7 @@ class Publisher:
                 claim = await asyncio.to_thread(
                     outbox.claim, lease, self._obstacle, with_parked=with_parked
                 )
+                self._expect(claim.follows)
                 context.metrics.retries_withdrawn.inc(claim.withdrawn)
                 if claim.records:
                     await self._publish(lease, cluster, sink, claim)
@@ -116,13 +143,13 @@ class Publisher:
     async def _settle(self, lease: Lease, committed_batch: str | None) -> None:
         context = self._context
         published = await asyncio.to_thread(outbox.settle, lease, committed_batch, context.policy)
-        for route, count in published.items():
-            context.metrics.published.labels(route).inc(count)
+        self._last_batch = committed_batch
+        context.metrics.count_published(published)
         context.timers.give()
 
     def _obstacle(self, row: Waiting) -> Park | None:
         context = self._context
-        if row.request and not context.input_is_current:
+        if row.request and not context.input.may_release:
             return _READ_INPUT_FIRST
         topic = context.settings.topic(row.topic)
         if topic in self._topics.unusable:

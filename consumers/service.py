@@ -3,12 +3,13 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from socket import socket
 
 import structlog
 
-from consumers import listening, logs, monitoring
+from consumers import listening, logs, monitoring, watchdog
 from consumers.bulk_actions import BulkActions
 from consumers.channels import delivery
 from consumers.context import Context, set_within
@@ -38,6 +39,7 @@ ServeHttp = Callable[[Context, socket], Coroutine[None, None, None]]
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0
 _BESIDE_ROUTING = (Part.NOTIFIER, Part.BULK_ACTIONS, Part.RETENTION)  # routing outlives their bugs
 _AFTER_A_BUG = 20.0
+_THREADS = 12  # so that every loop can wait for a lock, and the watchdog still run
 _GRACE = 4.0  # seconds for the work in hand to finish, and again for the publisher
 
 
@@ -49,6 +51,7 @@ class Service:
     def __init__(self, settings: Settings, policy: Policy, serve_http: ServeHttp) -> None:
         self._settings, self._policy, self._serve_http = settings, policy, serve_http
         self._database: Database | None = None
+        self._context: Context | None = None
         self._stop, self._reload = asyncio.Event(), asyncio.Event()
         self.health = Health()
         self.metrics = Metrics(self.health, self._census)
@@ -62,6 +65,7 @@ class Service:
     async def run(self) -> None:
         """Returns once `stop` has been called and the work in hand is done."""
         settings, policy, health, metrics = self._settings, self._policy, self.health, self.metrics
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         try:
             topology = Topology(settings, policy)
             if unusable := delivery.unusable(policy, os.environ):
@@ -73,6 +77,7 @@ class Service:
             ):
                 public_url = settings.public_url or listening.url(listener)
                 context = Context(settings, policy, topology, database, health, metrics, public_url)
+                self._context = context
                 log.info(
                     "starting",
                     sources=list(topology.sources),
@@ -90,7 +95,8 @@ class Service:
                 f"this store is not the one that group {self._settings.group_name} last published "
                 f"from: {error}. It was restored, replaced or lost, or the group or its state "
                 "topic was changed, and running on could repeat work. Check EXR_STORE and "
-                "EXR_GROUP, then see 'A store that does not match Kafka' in docs/guarantees.md"
+                "EXR_GROUP. If they are right, start once with --recover (EXR_RECOVER=true): see "
+                "'Backup and restore' in docs/operations.md"
             ) from None
         finally:
             if self._database:
@@ -125,6 +131,7 @@ class Service:
             start(Part.NOTIFIER, Notifier(context).run),
             start(Part.RETENTION, Retention(context).run),
             asyncio.create_task(Reloader(context, self._reload).run()),
+            asyncio.create_task(watchdog.watch(context)),
         ]
         try:
             while not await self._stopped_within(0.5):
@@ -183,8 +190,8 @@ class Service:
         return await set_within(self._stop, seconds)
 
     def _census(self) -> census.Census | None:
-        if self._database is None or self.health.problem(Part.TIMERS):
+        if self._context is None or self.health.problem(Part.TIMERS):
             return None
         with suppress(StoreUnavailableError):
-            return census.take(self._database)
+            return census.take(self._context.database, self._context.input.partitions)
         return None

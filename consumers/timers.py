@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 import structlog
 
@@ -10,7 +11,7 @@ from consumers.batching import isolating
 from consumers.context import Context
 from consumers.health import Part
 from schemas.durations import MINUTE
-from store import outbox, timers
+from store import outbox, recovery, timers
 
 log = structlog.get_logger()
 
@@ -27,22 +28,43 @@ class Timers:
         while not context.stopping:
             draining = await asyncio.to_thread(outbox.is_draining, context.database)
             context.health.working(Part.TIMERS)
-            if not (draining and context.input_is_current):
+            if draining and context.input.may_release:
+                await self._fire_what_is_due()
+            elif not (draining and await self._recover()):
                 await asyncio.sleep(_HELD_BACK_PAUSE)
-                continue
-            due = await asyncio.to_thread(timers.due, context.database)
-            if due.item_keys:
-                await isolating(due.item_keys, self._fire, self._set_aside)
-            else:
-                wait = _POLL_EVERY if due.next_in is None else due.next_in / 1000
-                await context.timers.wait(min(wait, _POLL_EVERY))
 
-    async def _fire(self, item_keys: Sequence[bytes]) -> None:
+    async def _fire_what_is_due(self) -> None:
         context = self._context
-        tally = await asyncio.to_thread(timers.fire, context.database, item_keys, context.policy)
-        context.committed(tally)
+        due = await asyncio.to_thread(timers.due, context.database)
+        for gate in due.gates:
+            given = context.database, gate, context.policy, context.input.read_to
+            first = await asyncio.to_thread(timers.next_in_line, *given)
+            fire = partial(self._fire, turn=gate)
+            await (isolating(first, fire, self._set_aside) if first else fire([]))
+        if due.item_keys:
+            await isolating(due.item_keys, self._fire, self._set_aside)
+        elif not due.gates:
+            wait = _POLL_EVERY if due.next_in is None else due.next_in / 1000
+            await context.timers.wait(min(wait, _POLL_EVERY))
+
+    async def _fire(self, item_keys: Sequence[bytes], turn: str | None = None) -> None:
+        context = self._context
+        given = context.database, item_keys, context.policy
+        read_to = context.input.read_to
+        context.committed(await asyncio.to_thread(timers.fire, *given, turn=turn, read_to=read_to))
 
     async def _set_aside(self, item_key: bytes, error: Exception) -> None:
         log.error("timer_set_aside", item_key=item_key.hex(), **logs.without_data(error))
         await asyncio.to_thread(timers.postpone, self._context.database, item_key, MINUTE)
         self._context.metrics.internal_errors.inc()
+
+    async def _recover(self) -> bool:
+        """Returns whether there was a step to take."""
+        context, since = self._context, self._context.input.recovering_since
+        if since is None or not context.input.is_current or context.input.read_to < since:
+            return False
+        if step := await asyncio.to_thread(recovery.advance, context.database, context.policy):
+            context.committed(step.tally)
+            if step.finished:
+                log.info("recovered")
+        return step is not None

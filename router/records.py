@@ -38,3 +38,4 @@ class Outgoing:
     headers: Headers
     # Set on a request, which is worth sending only while it is its case's `request`.
     request: int | None = None
+    since: int | None = None  # for its latency: a retry's due time, or its event's timestamp

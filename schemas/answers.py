@@ -6,7 +6,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from schemas.notification import Notification
 from schemas.packet import Packet
-from schemas.vocabulary import Action, Result, State
+from schemas.vocabulary import Action, Breaker, GateKind, Result, State
 
 
 class Problem(BaseModel):
@@ -108,6 +108,28 @@ class BulkAction(Selection):
 
 class BulkActions(BaseModel):
     items: list[BulkAction]
+
+
+class GateStatus(BaseModel):
+    """Whether a dependency's or a workflow's retries are flowing."""
+
+    kind: GateKind
+    name: str
+    known: bool = Field(description="The policy names it, or it has had a retry in the last day.")
+    waiting: int = Field(description="Retries that are due, and that it is holding back.")
+    retries_per_second: float | None = Field(default=None, description="The policy's limit.")
+    breaker: Breaker = Field(description="A workflow's never opens, but recovers after a pause.")
+    since: AwareDatetime | None = Field(
+        default=None, description="When it opened or began to recover."
+    )
+    paused: bool
+    paused_at: AwareDatetime | None = None
+    paused_by: str | None = None
+    note: str | None = None
+
+
+class GateStatuses(BaseModel):
+    items: list[GateStatus]
 
 
 class Erased(BaseModel):

@@ -107,3 +107,7 @@ class ErasureOrder(_Body):
     note: Annotated[_Text, StringConstraints(min_length=1)] = Field(
         description="Why. It is kept, so it must not hold the data."
     )
+
+
+class PauseOrder(_Body):
+    note: _Text | None = Field(default=None, description="Why. It is shown while the pause lasts.")

@@ -150,6 +150,13 @@ class Rule(Section):
     then: Then
 
 
+class Dependency(Section):
+    retries_per_second: float | None = Field(
+        default=None, ge=0.001, le=1_000_000, description="Across all replicas."
+    )
+    breaker: bool | None = Field(default=None, description="False: retry through an outage.")
+
+
 class Redact(Section):
     """What people are not shown."""
 
@@ -163,6 +170,7 @@ class PolicyFile(Section):
     sources: list[Source] = Field(default=[Source(topic=topics.FAILURES)], min_length=1)
     workflows: dict[Name, Workflow] = {}
     rules: list[Rule] = []
+    dependencies: dict[Name, Dependency] = Field(default={}, description='`"*"` is the default.')
     owners: dict[Name, Owner] = {}
     targets: list[Target] = []
     notifications: Notifications = Notifications()

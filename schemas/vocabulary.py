@@ -160,3 +160,16 @@ class Result(StrEnum):
     DUPLICATE = "duplicate"
     SKIPPED = "skipped"
     UNREADABLE = "unreadable"
+
+
+class GateKind(StrEnum):
+    """What can be paused."""
+
+    DEPENDENCY = "dependency"
+    WORKFLOW = "workflow"
+
+
+class Breaker(StrEnum):
+    CLOSED = "closed"
+    OPEN = "open"  # only probes go out
+    RECOVERING = "recovering"  # retries go out at a rising rate

@@ -16,7 +16,7 @@ from schemas.policy import Source
 from store import histories, intake, register
 from store.database import Database
 from store.histories import File
-from store.register import Tally
+from store.tally import Tally
 
 
 class Terms(NamedTuple):

@@ -8,22 +8,26 @@ from typing import Any, NamedTuple
 import orjson
 import sqlalchemy as sa
 
+from router.cases import acting
 from router.cases.authority import Actor
 from router.cases.inputs import Acted
 from router.cases.refusal import Ground, RefusedError
 from router.formats import exact_json
+from router.gates.gate import keys
+from router.gates.gates import Gates
+from router.policy.policy import Policy
 from router.redaction.redaction import HIDDEN
 from router.text import label
 from router.times import rfc3339
 from schemas.answers import BulkAction
 from schemas.orders import BulkOrder
 from schemas.vocabulary import Action
-from store import actions, register
+from store import actions, gates, register
 from store.actions import Terms
 from store.database import Database
-from store.register import Tally
 from store.selection import Member, Selection
-from store.tables import bulk_actions, bulk_parts
+from store.tables import bulk_actions, bulk_parts, cases
+from store.tally import Tally
 
 # Any other action rests on what the case said when it was selected, and skips one that changed.
 _WHATEVER_CHANGED = (
@@ -31,12 +35,15 @@ _WHATEVER_CHANGED = (
     *(Action.ESCALATE, Action.CANCEL, Action.REJECT),
 )
 _LISTED = 100
+_WAITS_FOR = 100  # milliseconds; less than a gate makes up for, so the whole rate can be used
+_RUNNING = bulk_actions.c.state == "running"
 
 
 class Part(NamedTuple):
     bulk_id: str
     number: int
     members: list[Member]
+    whole: bool  # false if some of its members have been left to wait at a gate
 
 
 def start(database: Database, order: BulkOrder, actor: Actor, selection: Selection) -> BulkAction:
@@ -98,14 +105,64 @@ def cancel(database: Database, bulk_id: str, actor: Actor) -> BulkAction:
         return _shown(_row(connection, bulk_id))
 
 
-def next_part(database: Database) -> Part | None:
-    """Of the action with the least left to do, so that a small one does not wait for a large."""
-    running = sa.select(bulk_actions.c.id).where(bulk_actions.c.state == "running")
+def cancel_all(database: Database, connection: sa.Connection, *, by: str) -> None:
+    running = sa.select(bulk_actions).where(_RUNNING).order_by(bulk_actions.c.id)
+    for job in connection.execute(running.with_for_update()).all():
+        _finish(database, connection, job, "cancelled", by=by)
+
+
+def next_part(database: Database, policy: Policy) -> Part | int | None:
+    """Of the action with the least left to do, so that a small one does not wait for a large.
+
+    If all are waiting at gates, the milliseconds until one is to be tried again.
+    """
     with database.reading() as connection:
-        bulk_id = connection.scalar(running.order_by(bulk_actions.c.remaining).limit(1))
-        parts = sa.select(bulk_parts).where(bulk_parts.c.bulk_id == bulk_id)
-        row = bulk_id and connection.execute(parts.order_by(bulk_parts.c.number).limit(1)).first()
-    return Part(row.bulk_id, row.number, _members(row.members)) if row else None
+        jobs = connection.execute(sa.select(bulk_actions).where(_RUNNING)).all()
+        if not jobs:
+            return None
+        now = database.now(connection)
+        job = min(jobs, key=lambda each: (max(each.waits_until or now, now), each.remaining))
+        if (job.waits_until or now) > now:
+            return int(job.waits_until - now)
+        parts = sa.select(bulk_parts).where(bulk_parts.c.bulk_id == job.id)
+        if not (row := connection.execute(parts.order_by(bulk_parts.c.number).limit(1)).first()):
+            return None
+        members, action = _members(row.members), Action(exact_json.loads(job.given)["action"])
+        passing = _likely_to_pass(database, connection, action, members, policy)
+    return Part(job.id, row.number, passing, whole=len(passing) == len(members))
+
+
+def put_back(database: Database, part: Part) -> None:
+    """What is left of a part goes last, so that its cases hold up no other dependency's."""
+    its_parts = bulk_parts.c.bulk_id == part.bulk_id
+    with database.writing() as connection:
+        job = _row(connection, part.bulk_id, lock=True)
+        last = connection.scalar(sa.select(sa.func.max(bulk_parts.c.number)).where(its_parts))
+        if last not in (None, part.number):
+            this_part = bulk_parts.update().where(its_parts, bulk_parts.c.number == part.number)
+            connection.execute(this_part.values(number=last + 1))
+        this_job = bulk_actions.update().where(bulk_actions.c.id == job.id)
+        connection.execute(this_job.values(waits_until=database.now(connection) + _WAITS_FOR))
+
+
+def _likely_to_pass(
+    database: Database,
+    connection: sa.Connection,
+    action: Action,
+    members: list[Member],
+    policy: Policy,
+) -> list[Member]:
+    """Spares loading and locking a whole part for the few that its gates will let through."""
+    query = sa.select(*cases.c["id", "workflow", "dependency", "class_"])
+    gated = {
+        case.id: (case.workflow, case.dependency)
+        for wanted in database.among(cases.c.id, [case_id for case_id, _ in members])
+        for case in connection.execute(query.where(wanted))
+        if acting.is_gated(action, case.class_)
+    }
+    found = gates.read(database, connection, {k for each in gated.values() for k in keys(*each)})
+    copies = Gates(found.values(), policy, database.now(connection))
+    return [m for m in members if m[0] not in gated or copies.would_pass(*gated[m[0]])]
 
 
 def advance(
@@ -120,22 +177,23 @@ def advance(
         job = _row(connection, part.bulk_id, lock=True)
         # It may have been cancelled, or another router may have got here first.
         left = _members(connection.scalar(sa.select(bulk_parts.c.members).where(this_part)))
-        wanted = set(members)
-        taken = [each for each in left if each in wanted]
+        offered = set(members)
+        taken = [each for each in left if each in offered]
         if not taken:
             return Tally()
         tally, skipped = Tally(), Counter(failed=len(taken))
         if terms:
             tally, skipped = _act(database, connection, job, taken, terms)
+        struck = {case_id for case_id, _ in taken} - set(tally.deferred)
 
-        if left := [each for each in left if each not in wanted]:
+        if left := [each for each in left if each[0] not in struck]:
             rest = bulk_parts.update().where(this_part).values(members=orjson.dumps(left))
             connection.execute(rest)
         else:
             connection.execute(bulk_parts.delete().where(this_part))
         counts = {
-            "remaining": job.remaining - len(taken),
-            "done": job.done + len(taken) - skipped.total(),
+            "remaining": job.remaining - len(struck),
+            "done": job.done + len(struck) - skipped.total(),
             "skipped": orjson.dumps(skipped + Counter(orjson.loads(job.skipped))),
         }
         connection.execute(bulk_actions.update().where(bulk_actions.c.id == job.id).values(counts))

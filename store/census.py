@@ -1,29 +1,62 @@
 """Counts of what the store holds, for metrics."""
 
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from schemas.vocabulary import OPEN_STATES, State
+from router.gates.gate import Gate
+from schemas.vocabulary import State
+from store import gates, positions
 from store.database import Database
-from store.tables import cases, outbox
+from store.positions import Partition
+from store.tables import cases, outbox, publisher
 
 
-class Census(NamedTuple):
-    open_cases: dict[State, int]
-    fresh_records: int
-    parked_records: int
+@dataclass
+class Census:
+    open_cases: Counter[State] = field(default_factory=Counter)
+    oldest_open: dict[str, int] = field(default_factory=dict)  # by owner
+    overdue: dict[str, int] = field(default_factory=dict)  # by owner
+    oldest_due: int | None = None  # of the timers whose time has come
+    waiting: dict[str, int] = field(default_factory=dict)  # at gates, by dependency
+    gates: list[Gate] = field(default_factory=list)  # that are holding retries back
+    records: dict[str, tuple[int, int | None]] = field(default_factory=dict)  # count, and oldest
+    lag: Counter[str] = field(default_factory=Counter)  # by topic
+    read_to: int | None = None
+    recovering: bool = False
 
 
-def take(database: Database) -> Census:
-    """Reads only indexes, and only those of open cases and unsent records."""
-    by_state = sa.select(
-        *(sa.func.count().filter(cases.c.state == state.value) for state in OPEN_STATES)
-    ).where(cases.c.due_at.is_not(None))
-    records = sa.select(sa.func.count()).select_from(outbox)
+def take(database: Database, partitions: Collection[Partition] = ()) -> Census:
+    """Of cases it reads only indexes, and only those of open cases."""
+    census = Census()
     with database.reading() as connection:
-        return Census(
-            dict(zip(OPEN_STATES, connection.execute(by_state).one(), strict=True)),
-            connection.execute(records.where(outbox.c.parked_until.is_(None))).scalar_one(),
-            connection.execute(records.where(outbox.c.parked_until.is_not(None))).scalar_one(),
-        )
+        _count_cases(connection, census, database.now(connection))
+        census.gates = gates.holding(connection)
+        until = outbox.c.parked_until
+        for state, these in (("waiting", until.is_(None)), ("parked", until.is_not(None))):
+            query = sa.select(sa.func.count(), sa.func.min(outbox.c.id)).where(these)
+            count, first = connection.execute(query).one()
+            oldest = connection.scalar(sa.select(outbox.c.created_at).where(outbox.c.id == first))
+            census.records[state] = count, oldest
+        read = [row for key, row in positions.rows(connection).items() if key in partitions]
+        census.recovering = connection.scalar(sa.select(publisher.c.recovering_since)) is not None
+    for row in read:
+        census.lag[row.topic] += max(0, (row.end_offset or 0) - row.next_offset)
+    census.read_to = min((row.read_to or 0 for row in read), default=None)
+    return census
+
+
+def _count_cases(connection: sa.Connection, census: Census, now: int) -> None:
+    c, count = cases.c, sa.func.count()
+    are_open = sa.select(c.state, c.owner, count, sa.func.min(c.opened_at))
+    are_open = are_open.where(c.ended_at.is_(None)).group_by(c.state, c.owner)
+    for state, owner, number, oldest in connection.execute(are_open):
+        census.open_cases[State(state)] += number
+        census.oldest_open[owner] = min(oldest, census.oldest_open.get(owner, oldest))
+    overdue = sa.select(c.owner, count).where(c.missed.is_not(None)).group_by(c.owner)
+    census.overdue = dict(connection.execute(overdue).all())
+    waiting = sa.select(c.dependency, count).where(c.waits_at.is_not(None)).group_by(c.dependency)
+    census.waiting = dict(connection.execute(waiting).all())
+    census.oldest_due = connection.scalar(sa.select(sa.func.min(c.due_at)).where(c.due_at <= now))

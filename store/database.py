@@ -17,16 +17,20 @@ Clock = Callable[[], int]
 Upsert = sqlite.Insert | postgresql.Insert
 
 # Beside the five that are kept open: enough for every loop and every API thread at once.
-_MORE_CONNECTIONS = 20
-_BUSY_SECONDS = 10  # of this thread's own processor time, which a frozen router does not use
+_MORE_CONNECTIONS = 22
+_BUSY_SECONDS = 4  # of this thread's own processor time, which a frozen router does not use
 
 
 class StoreSetupError(Exception):
     """Waiting will not help: the operator has to change something."""
 
 
-class StoreUnavailableError(Exception):
-    """The store cannot be used just now, whatever the data. The message holds none of the data."""
+class TryAgainError(Exception):
+    """The transaction failed through no fault of its data."""
+
+
+class StoreUnavailableError(TryAgainError):
+    """The store cannot be used just now. The message holds none of the data."""
 
 
 class TooMuchWorkError(Exception):
@@ -79,12 +83,20 @@ class Database(ABC):
     ) -> Iterator[sa.ColumnElement[bool]]:
         """`column IN values`, as one condition for each statement that it takes."""
 
-    @abstractmethod
     def lock_items(self, connection: sa.Connection, keys: Collection[bytes]) -> None:
         """Until the transaction ends, no other changes these items or their cases."""
+        self.lock(connection, tables.items, keys)
+
+    @abstractmethod
+    def lock(self, connection: sa.Connection, table: sa.Table, keys: Collection[Any]) -> None:
+        """The rows with these keys, whether or not they exist."""
 
     @abstractmethod
     def lock_schema(self, connection: sa.Connection) -> None: ...
+
+    @abstractmethod
+    def end_stalled_sessions(self) -> int:
+        """Those of routers that have frozen, or been cut off, while holding locks."""
 
 
 class Sqlite(Database):
@@ -143,11 +155,14 @@ class Sqlite(Database):
         for start in range(0, len(listed), self._MAX_VARIABLES):
             yield column.in_(listed[start : start + self._MAX_VARIABLES])
 
-    def lock_items(self, connection: sa.Connection, keys: Collection[bytes]) -> None:
+    def lock(self, connection: sa.Connection, table: sa.Table, keys: Collection[Any]) -> None:
         pass
 
     def lock_schema(self, connection: sa.Connection) -> None:
         pass
+
+    def end_stalled_sessions(self) -> int:
+        return 0
 
 
 class Postgres(Database):
@@ -161,6 +176,22 @@ class Postgres(Database):
         "tcp_user_timeout": "30000",
         "application_name": "exception-router",
     }
+
+    # The server's own timeout misses a client that froze in the middle of a pipeline.
+    _END_STALLED = sa.text("""
+        WITH ours AS MATERIALIZED (
+            SELECT pid, wait_event_type, clock_timestamp() - state_change AS silent
+            FROM pg_stat_activity
+            WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
+            AND application_name = current_setting('application_name')
+        ), stalled AS MATERIALIZED (
+            SELECT pid FROM ours WHERE wait_event_type = 'Client' AND silent > interval '8 s'
+            AND (silent > interval '45 s' OR pid IN (
+                SELECT unnest(pg_blocking_pids(pid)) FROM ours WHERE wait_event_type = 'Lock'
+            ))
+        )
+        SELECT pg_terminate_backend(pid) FROM stalled
+    """)
 
     def __init__(self, url: sa.URL, clock: Clock | None) -> None:
         url = url.set(drivername="postgresql+psycopg", query=self._TIMEOUTS | dict(url.query))
@@ -194,19 +225,23 @@ class Postgres(Database):
         if values:
             yield column == sa.any_(sa.literal(list(values), postgresql.ARRAY(column.type)))
 
-    def lock_items(self, connection: sa.Connection, keys: Collection[bytes]) -> None:
+    def lock(self, connection: sa.Connection, table: sa.Table, keys: Collection[Any]) -> None:
         # A row must exist to be locked. The false update locks those that do, without writing,
         # and the sorted order is what keeps two routers from deadlocking.
-        wanted = sa.func.unnest(sa.literal(sorted(keys), postgresql.ARRAY(sa.LargeBinary)))
-        insert = postgresql.insert(tables.items).from_select(["key"], sa.select(wanted))
+        wanted = sa.func.unnest(sa.literal(sorted(keys), postgresql.ARRAY(table.c.key.type)))
+        insert = postgresql.insert(table).from_select(["key"], sa.select(wanted))
         connection.execute(
             insert.on_conflict_do_update(
-                index_elements=["key"], set_={"case_id": None}, where=sa.false()
+                index_elements=["key"], set_={table.c[1].name: None}, where=sa.false()
             )
         )
 
     def lock_schema(self, connection: sa.Connection) -> None:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(self._SCHEMA_LOCK)))
+
+    def end_stalled_sessions(self) -> int:
+        with self.reading() as connection:
+            return len(connection.execute(self._END_STALLED).all())
 
 
 def open_database(url: str, clock: Clock | None = None, *, as_router: bool = True) -> Database:

@@ -17,8 +17,8 @@ from schemas.owners import Channel
 from store import queues, register
 from store.database import Database
 from store.queues import Place
-from store.register import Tally
 from store.tables import cases, deliveries
+from store.tally import Tally
 
 # An attempt takes a third of this at most. If its router dies, another tries once it has passed.
 _CLAIM_FOR = 30 * SECOND

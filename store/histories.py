@@ -1,7 +1,6 @@
 """Reading a case and its history."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -16,6 +15,7 @@ from store.tables import cases, history
 
 PAGE_ENTRIES = 200
 _PAGE_BYTES = 16 * 1024 * 1024
+_ENTRY_BYTES = 1000  # beside its event and detail
 _ENTRIES = sa.select(*(history.c[name] for name in Entry._fields))
 _SIZE = sa.func.coalesce(sa.func.length(history.c.event), 0) + sa.func.coalesce(
     sa.func.length(history.c.detail), 0
@@ -25,6 +25,11 @@ _SIZE = sa.func.coalesce(sa.func.length(history.c.event), 0) + sa.func.coalesce(
 class File(NamedTuple):
     case: Case
     entries: list[Entry]
+
+
+class _Sized(NamedTuple):
+    id: str
+    size: int
 
 
 def of_case(case: Case) -> sa.ColumnElement[bool]:
@@ -59,11 +64,30 @@ def sent_back(database: Database, wanted: Filter, actor: Actor) -> Iterator[File
 
 
 def _files(database: Database, pages: Iterator[list[Case]]) -> Iterator[File]:
-    for case in chain.from_iterable(pages):
-        with database.reading() as connection:
-            query = _ENTRIES.where(of_case(case), history.c.revision <= case.revision)
-            found = connection.execute(query.order_by(history.c.revision)).all()
-        yield File(case, [Entry(*row) for row in found])
+    for page in pages:
+        while page:
+            found = _first_histories(database, page)
+            for case in page[: len(found)]:
+                yield File(
+                    case, [each for each in found[case.id] if each.revision <= case.revision]
+                )
+            page = page[len(found) :]
+
+
+def _first_histories(database: Database, wanted: list[Case]) -> dict[str, list[Entry]]:
+    """Of as many of these cases as can be loaded at once."""
+    its_own = (history.c.opened_at == cases.c.opened_at) & (history.c.case_id == cases.c.id)
+    joined = cases.join(history, its_own)
+    sizes = sa.select(cases.c.id, sa.func.sum(_SIZE + _ENTRY_BYTES)).select_from(joined)
+    with database.reading() as connection:
+        these = cases.c.id.in_([case.id for case in wanted])
+        size = dict(connection.execute(sizes.where(these).group_by(cases.c.id)).all())
+        sized = [_Sized(case.id, size.get(case.id, 0)) for case in wanted]
+        found: dict[str, list[Entry]] = {each.id: [] for each in queues.fitting(sized, _PAGE_BYTES)}
+        query = _ENTRIES.select_from(joined).where(cases.c.id.in_(found))
+        for row in connection.execute(query.order_by(history.c.revision)):
+            found[row.case_id].append(Entry(*row))
+    return found
 
 
 def entries(connection: sa.Connection, case: Case, *, before: int | None = None) -> list[Entry]:

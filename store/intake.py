@@ -10,18 +10,19 @@ from router.policy.policy import Policy
 from schemas.vocabulary import Result
 from store import positions, register
 from store.database import Database
-from store.positions import Partition
+from store.positions import Partition, Step
 from store.tables import seen_events
+from store.tally import Tally
 
 
 def take_in(
     database: Database,
     decode: Callable[[int], Sequence[Decoded]],
-    next_offsets: Mapping[Partition, int],
+    steps: Mapping[Partition, Step],
     *,
     policy: Policy,
     dedup_window: int,
-) -> register.Tally:
+) -> Tally:
     """`decode` is given the time of receipt, by the store's clock."""
     with database.reading() as connection:
         now = database.now(connection)
@@ -29,7 +30,7 @@ def take_in(
 
     with database.writing() as connection:
         tally = admit(database, connection, keyed, now, policy=policy, dedup_window=dedup_window)
-        positions.advance(database, connection, next_offsets)
+        positions.advance(connection, steps)
     tally.results.update(left_out)
     return tally
 
@@ -42,7 +43,7 @@ def admit(
     *,
     policy: Policy,
     dedup_window: int,
-) -> register.Tally:
+) -> Tally:
     """Applies the arrivals whose event keys are new, and counts the rest as duplicates."""
     unseen = _mark_seen(database, connection, keyed, now, dedup_window)
     new = {key: arrival for key, arrival in keyed.items() if key in unseen}

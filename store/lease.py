@@ -12,8 +12,8 @@ DURATION = 5 * SECOND
 
 
 class LeaseLostError(Exception):
-    def __init__(self) -> None:
-        super().__init__("another router has taken over publishing")
+    def __init__(self, why: str = "another router has taken over publishing") -> None:
+        super().__init__(why)
 
 
 class Lease(NamedTuple):
@@ -31,9 +31,11 @@ class Lease(NamedTuple):
             raise LeaseLostError
         return row
 
-    def renew(self) -> None:
+    def renew(self) -> str | None:
+        """Returns the store's last batch."""
         with self.database.writing() as connection:
-            self.check(connection)
+            last_batch: str | None = self.check(connection).last_batch
+        return last_batch
 
     def release(self) -> None:
         with self.database.writing() as connection:
@@ -53,3 +55,9 @@ def take(database: Database, holder: str) -> Lease | None:
             ).returning(publisher.c.token)
         )
     return None if token is None else Lease(database, token)
+
+
+def is_settled(database: Database) -> bool:
+    """Whether the router that has the lease has found the store to match Kafka."""
+    with database.reading() as connection:
+        return bool(connection.scalar(sa.select(publisher.c.settled_token == publisher.c.token)))

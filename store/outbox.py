@@ -1,7 +1,6 @@
 """The outbox: records that have been decided, and that Kafka has not yet confirmed."""
 
 import secrets
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -14,11 +13,12 @@ from router.records import Headers
 from schemas.durations import SECOND
 from store import register, rows
 from store.database import Database
-from store.lease import Lease
+from store.lease import Lease, LeaseLostError
 from store.tables import cases, outbox, publisher
 
 _BATCH_ROWS = 5000
 _BATCH_BYTES = 8 * 1024 * 1024
+_ABANDONED_KEPT = 50
 _STALLED_AFTER = 2 * SECOND
 _FRESH = outbox.c.parked_until.is_(None)
 
@@ -51,9 +51,15 @@ class Claimed(NamedTuple):
 
 class Claim(NamedTuple):
     batch_id: str
+    follows: str | None  # the store's last batch
     records: list[Claimed]
     withdrawn: int  # requests dropped because their cases no longer await them
     parked: int
+
+
+class Published(NamedTuple):
+    route: str
+    latency: int | None  # from `Outgoing.since`
 
 
 _BEHIND = Park("an earlier record of its case is parked", SECOND)
@@ -77,8 +83,9 @@ def claim(lease: Lease, obstacle: Callable[[Waiting], Park | None], *, with_park
     """Claims the next rows under a new batch id, and parks those that cannot go now."""
     database = lease.database
     with database.writing() as connection:
-        if lease.check(connection).claimed_batch is not None:
-            raise RuntimeError("the last claim has not been settled")
+        state = lease.check(connection)
+        if state.claimed_batch is not None:
+            raise LeaseLostError("the store has a claim that this publisher has not settled")
         waiting = _waiting(database, connection, with_parked=with_parked, limit=_BATCH_ROWS)
         wanted = _without_obsolete_requests(database, connection, waiting)
         chosen, parked = _choose(wanted, _first_parked(database, connection, wanted), obstacle)
@@ -96,11 +103,12 @@ def claim(lease: Lease, obstacle: Callable[[Waiting], Park | None], *, with_park
                 publisher.update().values(claimed_batch=batch_id, claimed_rows=ids_json)
             )
         records = _with_bodies(database, connection, chosen)
-    return Claim(batch_id, records, len(waiting) - len(wanted), sum(map(len, parked.values())))
+    withdrawn = len(waiting) - len(wanted)
+    return Claim(batch_id, state.last_batch, records, withdrawn, sum(map(len, parked.values())))
 
 
-def settle(lease: Lease, committed_batch: str | None, policy: Policy) -> Counter[str]:
-    """Squares the store with the last batch that Kafka committed. Counts its records by route.
+def settle(lease: Lease, committed_batch: str | None, policy: Policy) -> list[Published]:
+    """Squares the store with the last batch that Kafka committed, and returns its records.
 
     If that is the claimed batch, its rows are deleted. If it is the one before, the claimed batch
     never landed, and its rows are free to be claimed again.
@@ -108,10 +116,17 @@ def settle(lease: Lease, committed_batch: str | None, policy: Policy) -> Counter
     database = lease.database
     with database.writing() as connection:
         state = lease.check(connection)
-        unclaimed = publisher.update().values(claimed_batch=None, claimed_rows=None)
-        if committed_batch == state.last_batch:
-            connection.execute(unclaimed)
-            return Counter()
+        settled = {"claimed_batch": None, "claimed_rows": None, "settled_token": lease.token}
+        unclaimed = publisher.update().values(settled)
+        abandoned = orjson.loads(state.abandoned_batches or b"[]")
+        # With no transactions to fence it, a replaced publisher can still write its batch's id.
+        if committed_batch == state.last_batch or committed_batch in abandoned:
+            earlier = [each for each in abandoned if each != committed_batch]
+            latest = [*earlier, *filter(None, [state.claimed_batch])][-_ABANDONED_KEPT:]
+            connection.execute(
+                unclaimed.values(last_batch=committed_batch, abandoned_batches=orjson.dumps(latest))
+            )
+            return []
         if committed_batch is None or committed_batch != state.claimed_batch:
             raise StoreMismatchError(
                 f"Kafka's last batch is {committed_batch or 'none'} "
@@ -119,17 +134,18 @@ def settle(lease: Lease, committed_batch: str | None, policy: Policy) -> Counter
             )
 
         connection.execute(unclaimed.values(last_batch=committed_batch))
-        deleting = outbox.delete().returning(outbox.c.route, outbox.c.case_id, outbox.c.request)
+        deleting = outbox.delete().returning(*outbox.c["route", "case_id", "request", "since"])
         sent = [
             row
             for these in database.among(outbox.c.id, orjson.loads(state.claimed_rows))
             for row in connection.execute(deleting.where(these))
         ]
-        asked = [RequestPublished(case_id, request) for _, case_id, request in sent if request]
+        asked = [RequestPublished(case_id, request) for _, case_id, request, _ in sent if request]
         names = register.names(database, connection, [each.case_id for each in asked])
         inputs = [(names[each.case_id].item_key, each) for each in asked if each.case_id in names]
         register.apply(database, connection, inputs, policy)
-    return Counter(route for route, _, _ in sent)
+        now = database.now(connection)
+    return [Published(route, since and max(0, now - since)) for route, _, _, since in sent]
 
 
 def _waiting(

@@ -1,12 +1,13 @@
 """How far each source partition has been read. The store, not the consumer group, is the truth."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from store.database import Database
-from store.tables import positions
+from store.database import Database, TryAgainError
+from store.statements import Bulk
+from store.tables import positions, publisher
 
 
 class Partition(NamedTuple):
@@ -15,42 +16,102 @@ class Partition(NamedTuple):
     partition: int
 
 
+class MovedError(TryAgainError):
+    """By an operator, or by a router that had the partition before or has it now."""
+
+
+class Step(NamedTuple):
+    start: int
+    end: int
+
+
+class Progress(NamedTuple):
+    """A router's word on a partition that it is reading."""
+
+    next_offset: int
+    end_offset: int | None
+    caught_up: bool  # with what was waiting when it took the partition over
+    read_ago: int | None  # it has read all that was there this many milliseconds ago
+
+
+class Reading(NamedTuple):
+    """All routers' word, taken together."""
+
+    silent_for: (
+        int | None
+    )  # of the partition least lately heard of; None if one has yet to catch up
+    read_to: int
+    recovering_since: int | None
+
+
+_THIS = sa.and_(*(positions.c[name] == sa.bindparam(f"its_{name}") for name in Partition._fields))
+_ITS = [f"its_{name}" for name in Partition._fields]
+_REPORT = Bulk(
+    [*_ITS, "end_offset", "heard_at", "read_to"], lambda _: positions.update().where(_THIS)
+)
+_MOVE = Bulk(
+    [*_ITS, "next_offset", "heard_at", "read_to"], lambda _: positions.update().where(_THIS)
+)
+
+
 def load(database: Database) -> dict[Partition, int]:
     with database.reading() as connection:
-        found = connection.execute(sa.select(positions))
-        return {Partition(*partition): next_offset for *partition, next_offset in found}
+        return {partition: row.next_offset for partition, row in rows(connection).items()}
 
 
-def advance(
-    database: Database, connection: sa.Connection, offsets: Mapping[Partition, int]
-) -> None:
-    """Never backwards: a router that has lost a partition may still be finishing a batch of it."""
-    _write(connection, _overwriting(database, only_forwards=True), offsets)
+def rows(connection: sa.Connection) -> dict[Partition, sa.Row[Any]]:
+    return {Partition(*row[:3]): row for row in connection.execute(sa.select(positions))}
+
+
+def advance(connection: sa.Connection, steps: Mapping[Partition, Step]) -> None:
+    """Raises MovedError, so that the batch is undone, unless each starts where the store is."""
+    stepping = positions.update().where(_THIS, positions.c.next_offset == sa.bindparam("start"))
+    for partition in sorted(steps):
+        start, end = steps[partition]
+        given = dict(zip(_ITS, partition, strict=True)) | {"start": start, "next_offset": end}
+        if not connection.execute(stepping, given).rowcount:
+            raise MovedError
 
 
 def start(database: Database, offsets: Mapping[Partition, int]) -> None:
     """Sets where partitions begin, unless another router has just done so."""
+    new = [{**key._asdict(), "next_offset": offsets[key]} for key in sorted(offsets)]
     with database.writing() as connection:
-        _write(connection, database.upsert(positions).on_conflict_do_nothing(), offsets)
+        connection.execute(database.upsert(positions).on_conflict_do_nothing(), new)
 
 
 def move(database: Database, offsets: Mapping[Partition, int]) -> None:
+    """The router that is reading them notices within a second."""
+    start(database, offsets)
     with database.writing() as connection:
-        _write(connection, _overwriting(database, only_forwards=False), offsets)
+        _MOVE.run(
+            database, connection, [(*key, offsets[key], None, None) for key in sorted(offsets)]
+        )
 
 
-def _overwriting(database: Database, *, only_forwards: bool) -> sa.Executable:
-    insert = database.upsert(positions)
-    return insert.on_conflict_do_update(
-        index_elements=list(Partition._fields),
-        set_={"next_offset": insert.excluded.next_offset},
-        where=positions.c.next_offset < insert.excluded.next_offset if only_forwards else None,
-    )
-
-
-def _write(
-    connection: sa.Connection, statement: sa.Executable, offsets: Mapping[Partition, int]
-) -> None:
-    if offsets:
-        rows = [{**key._asdict(), "next_offset": offsets[key]} for key in sorted(offsets)]
-        connection.execute(statement, rows)
+def report(
+    database: Database, mine: Mapping[Partition, Progress], every: Collection[Partition]
+) -> Reading:
+    """Records how far this router has got, and tells how far all have. Raises MovedError."""
+    with database.writing() as connection:
+        now, stored = database.now(connection), rows(connection)
+        if any(
+            key not in stored or stored[key].next_offset != mine[key].next_offset for key in mine
+        ):
+            raise MovedError
+        news = [
+            (
+                *key,
+                end,
+                now if caught_up else None,
+                stored[key].read_to if ago is None else now - ago,
+            )
+            for key, (_, end, caught_up, ago) in sorted(mine.items())
+        ]
+        _REPORT.run(database, connection, news)
+        stored = rows(connection)
+        recovering_since = connection.scalar(sa.select(publisher.c.recovering_since))
+    heard = [stored[key].heard_at if key in stored else None for key in every]
+    read_to = min((key in stored and stored[key].read_to) or 0 for key in every)
+    silent_for = None if None in heard else max(0, now - min(filter(None, heard)))
+    return Reading(silent_for, read_to, recovering_since)

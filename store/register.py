@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from router.cases.case import CASE_FIELDS, Case, Entry, Item, Missed, Notice
-from router.cases.decide import decide
+from router.cases.case import CASE_FIELDS, Case, Entry, Item, Notice
+from router.cases.decide import decide, gates_for
 from router.cases.identity import CaseName
-from router.cases.inputs import Input
-from router.cases.refusal import RefusedError
-from router.formats.decode import Report
+from router.cases.inputs import Decision, Input, sent_at
+from router.gates.breaker import Trial
+from router.gates.gate import Gate
 from router.policy.policy import Policy
 from router.records import Outgoing
 from router.text import label
 from schemas.durations import MINUTE
-from schemas.vocabulary import Result
-from store import notices, rows
+from store import gates, notices, rows
 from store.database import Database, Upsert
-from store.statements import Bulk
+from store.statements import Bulk, Values
 from store.tables import bodies, breaches, cases, history, items, outbox, successes
+from store.tally import MISSED, Tally
 
 
 def _upsert_item(database: Database) -> Upsert:
@@ -35,7 +35,6 @@ def _add_successes(database: Database) -> Upsert:
     return insert.on_conflict_do_update(index_elements=["minute", "workflow"], set_=more)
 
 
-_MISSED = frozenset(Missed)
 OWN_BODY = (bodies.c.opened_at == cases.c.opened_at) & (bodies.c.case_id == cases.c.id)
 _CASE_COLUMNS = [cases.c[name] if name in cases.c else bodies.c[name] for name in CASE_FIELDS]
 _UPDATE_CASE = cases.update().where(cases.c.id == sa.bindparam("stored_id"))
@@ -55,73 +54,92 @@ _ADD_OUTGOING = Bulk(rows.OUTGOING, lambda _: outbox.insert())
 _ADD_SUCCESSES = Bulk(["minute", "workflow", "count"], _add_successes)
 
 
-@dataclass(slots=True)
-class Tally:
-    """What one transaction did, for its caller, and for metrics once it has committed."""
-
-    results: Counter[Result] = field(default_factory=Counter)
-    entries: Counter[str] = field(default_factory=Counter)  # by kind
-    actions: Counter[str] = field(default_factory=Counter)
-    refusals: list[RefusedError] = field(default_factory=list)
-    reread: list[Report] = field(default_factory=list)
-
-    def add(self, other: "Tally") -> None:
-        self.results.update(other.results)
-        self.entries.update(other.entries)
-
-
 def apply(
     database: Database,
     connection: sa.Connection,
     inputs: Sequence[tuple[bytes, Input]],
     policy: Policy,
+    *,
+    read_to: int = 0,
+    tending: Collection[str] = (),
 ) -> Tally:
-    """Applies each input to the item with that key, in order. Every decision takes this path."""
+    """Applies each input to the item with that key, in order. Every decision takes this path.
+
+    `tending` names gates to bring up to date even if no case comes to them.
+    """
     tally = Tally()
-    if not inputs:
+    if not inputs and not tending:
         return tally
     keys = {key for key, _ in inputs}
     database.lock_items(connection, keys)
     before = _load(database, connection, keys)
+    passing = {gate for key, happening in inputs for gate in gates_for(before.get(key), happening)}
+    locked = gates.Locked(database, connection, {*passing, *tending})
     now = database.now(connection)
+    consulted = locked.consult(policy, now, read_to)
 
     after = dict(before)
-    changed: dict[str, Case] = {}
-    entries: list[Entry] = []
-    outgoing: list[Outgoing] = []
-    told: list[Notice] = []
-    untroubled: Counter[str] = Counter()
+    made = _Made()
     for key, happening in inputs:
         item = after.get(key) or Item(key)
-        decision = decide(item, happening, policy, now)
+        decision = decide(item, happening, policy, now, consulted)
         after[key] = decision.item
-        if (case := decision.item.case) and case is not item.case:
-            changed[case.id] = case
-        entries += decision.entries
-        outgoing += decision.outgoing
-        told += decision.notices
-        tally.reread += decision.reread
-        if decision.result:
-            tally.results[decision.result] += 1
-        if decision.refusal:
-            tally.refusals.append(decision.refusal)
-        if decision.untroubled:
-            untroubled[decision.untroubled] += 1
-    tally.entries.update(entry.kind for entry in entries)
-    tally.actions.update(entry.kind for entry in entries if entry.actor)
+        made.add(item, happening, decision)
+        tally.count(decision)
 
-    _save(database, connection, before, after, changed.values())
-    _ADD_ENTRY.run(database, connection, [rows.of_entry(entry) for entry in entries])
-    missed = [
-        rows.of_breach(each, changed[each.case_id]) for each in entries if each.kind in _MISSED
-    ]
-    _ADD_BREACH.run(database, connection, missed)
-    _ADD_OUTGOING.run(database, connection, [rows.of_outgoing(each, now) for each in outgoing])
-    # Sorted, as rows that several routers write must always be.
+    _save(database, connection, before, after, made.cases.values())
+    _ADD_ENTRY.run(database, connection, [rows.of_entry(entry) for entry in made.entries])
+    _ADD_BREACH.run(database, connection, made.breaches())
+    _ADD_OUTGOING.run(database, connection, [rows.of_outgoing(r, now) for r in made.outgoing])
+    tally.breakers += locked.save(consulted)
+    # Last, since every router's batches want these few rows. Sorted, as such rows must always be.
+    tally.breakers += _tell_breakers(database, connection, made.trials, policy)
     minute = now - now % MINUTE
-    _ADD_SUCCESSES.run(database, connection, [(minute, *n) for n in sorted(untroubled.items())])
-    notices.add(database, connection, told, policy.owners.pace)
+    _ADD_SUCCESSES.run(
+        database, connection, [(minute, *n) for n in sorted(made.untroubled.items())]
+    )
+    notices.add(database, connection, made.notices, policy.owners.pace)
     return tally
+
+
+@dataclass(slots=True)
+class _Made:
+    """What a batch's decisions leave to be written."""
+
+    cases: dict[str, Case] = field(default_factory=dict)
+    entries: list[Entry] = field(default_factory=list)
+    outgoing: list[Outgoing] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
+    untroubled: Counter[str] = field(default_factory=Counter)
+
+    def add(self, item: Item, happening: Input, decision: Decision) -> None:
+        if (case := decision.item.case) and case is not item.case:
+            self.cases[case.id] = case
+        self.entries += decision.entries
+        self.notices += decision.notices
+        for record in decision.outgoing:
+            record.since = record.since or sent_at(happening)
+            self.outgoing.append(record)
+        if decision.trial:
+            self.trials.append(decision.trial)
+        if decision.untroubled:
+            self.untroubled[decision.untroubled] += 1
+
+    def breaches(self) -> list[Values]:
+        missed = (each for each in self.entries if each.kind in MISSED)
+        return [rows.of_breach(each, self.cases[each.case_id]) for each in missed]
+
+
+def _tell_breakers(
+    database: Database, connection: sa.Connection, trials: Sequence[Trial], policy: Policy
+) -> list[Gate]:
+    if not trials:
+        return []
+    locked = gates.Locked(database, connection, {trial.gate for trial in trials})
+    consulted = locked.consult(policy, database.now(connection))
+    consulted.hear(trials)
+    return locked.save(consulted)
 
 
 def names(

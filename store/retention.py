@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from schemas.durations import DAY
 from store.database import Database
 from store.statements import Bulk
 from store.tables import (
@@ -13,6 +14,7 @@ from store.tables import (
     bulk_actions,
     cases,
     deliveries,
+    gates,
     history,
     items,
     outbox,
@@ -20,11 +22,12 @@ from store.tables import (
     successes,
 )
 
-_SWEPT = (cases, seen_events, items, successes, breaches, deliveries, bulk_actions)
+_SWEPT = (cases, seen_events, items, gates, successes, breaches, deliveries, bulk_actions)
 TABLES = [each.name for each in _SWEPT]
 
 _CASES = 200
 _KEYS = 2000
+_GATES_KEPT = DAY
 
 
 def _of_a_case(table: sa.Table) -> Bulk:
@@ -50,6 +53,8 @@ def sweep(database: Database, *, keep_closed: int, dedup_window: int) -> Iterato
     has_no_case = ~sa.exists().where(cases.c.id == items.c.case_id)
     long_ago = sa.func.coalesce(items.c.succeeded_at, 0) < seen_before
     yield from _by_key(database, items.c.key, has_no_case & long_ago)
+    idle = sa.func.coalesce(gates.c.used_at, 0) < now - _GATES_KEPT
+    yield from _by_key(database, gates.c.key, idle & gates.c.holding.is_not(True))
     yield from _by_key(database, successes.c.minute, successes.c.minute < ended_before)
     yield from _by_key(database, breaches.c.at, breaches.c.at < ended_before)
     for table in (deliveries, bulk_actions):

@@ -20,14 +20,15 @@ _STORED_PROGRESS = [name for name in CASE_FIELDS if name not in (*FIXED, *BODY, 
 PROGRESS = [*_STORED_PROGRESS, "category", "rule", "fingerprint", "size"]
 ENTRY = ["summary", *(name for name in Entry._fields if name != "summary")]
 BREACH = ["at", "case_id", "revision", "kind", "owner", "workflow", "class_", "category"]
-OUTGOING = ["case_id", "route", "topic", "request", "key", "value", "headers", "size", "created_at"]
+_AS_GIVEN = ["case_id", "route", "topic", "request", "key", "value", "since"]
+OUTGOING = [*_AS_GIVEN, "headers", "size", "created_at"]
 
 fixed = attrgetter(*FIXED)
 body_fields = attrgetter(*BODY)
 _progress = attrgetter(*_STORED_PROGRESS, "verdict.category", "verdict.rule", "verdict.fingerprint")
 _rest_of_body = attrgetter(*_STORED_BODY)
 _rest_of_entry = attrgetter(*ENTRY[1:])
-_start_of_outgoing = attrgetter(*OUTGOING[:6])
+_start_of_outgoing = attrgetter(*_AS_GIVEN)
 
 _CLASSES = {word.value: word for word in Class}
 _ROUTES = {word.value: word for word in Route}

@@ -66,12 +66,13 @@ cases = Table(
     *_columns(Integer, "size"),  # of its body
     *_columns(Integer, "revision attempt max_attempts payload_revision"),
     *_columns(Integer, "retries recoveries compensations fallbacks escalations returns"),
-    *_columns(Boolean, "held failed_since_release"),
+    *_columns(Integer, "told probes"),
+    *_columns(Boolean, "held failed_since_release witness"),
     *_optional(BigInteger, "due_at deadline acknowledge_by doubted_at released_at published_at"),
     *_optional(BigInteger, "handed_over_at acknowledged_at decided_at ended_at"),
-    *_optional(BigInteger, "assigned_at review_at erased_at"),
+    *_optional(BigInteger, "assigned_at review_at erased_at queued_at ticket"),
     *_optional(Text, "previous_id next_id step item_id dependency origin reference root_cause"),
-    *_optional(Text, "stop asked missed escalated_from acknowledged_by"),
+    *_optional(Text, "stop asked missed escalated_from acknowledged_by waits_at"),
     *_optional(Integer, "request"),
     *_optional(Boolean, "idempotent duplicate_effect partial_effect automation_wrong"),
     CheckConstraint(f"(state IN ({_OPEN})) = (due_at IS NOT NULL)", name="open_case_is_due"),
@@ -81,12 +82,20 @@ cases = Table(
         "NOT held OR state NOT IN ('retry_scheduled', 'awaiting_outcome')",
         name="held_case_is_not_retried",
     ),
+    CheckConstraint("waits_at IS NULL OR state = 'retry_scheduled'", name="only_a_retry_waits"),
     Index("cases_by_age", "opened_at", "id"),
     _partial_index("cases_by_item", "item_id", where="item_id IS NOT NULL"),
     _partial_index("cases_by_end", "ended_at", where="ended_at IS NOT NULL"),
     _partial_index("cases_to_review", "opened_at", "id", where="review_at IS NOT NULL"),
     _partial_index("root_causes", "opened_at", "root_cause", where="root_cause IS NOT NULL"),
     _partial_index("open_cases_by_due_time", "due_at", "state", where="due_at IS NOT NULL"),
+    _partial_index("overdue_cases", "owner", where="missed IS NOT NULL"),
+    # The least tried go first, which is what spreads probes over cases.
+    _partial_index(
+        "waiting_retries",
+        *("waits_at", "retries", "queued_at", "dependency"),
+        where="waits_at IS NOT NULL",
+    ),
     # Every queue is a walk along this one index, in order, that seldom has to look at a row.
     _partial_index(
         "open_cases_by_age",
@@ -145,6 +154,7 @@ outbox = Table(
     Column("request", Integer),
     Column("size", Integer, nullable=False),
     Column("created_at", BigInteger, nullable=False),
+    Column("since", BigInteger),
     Column("parked_until", BigInteger),
     Column("parked_because", Text),
     Column("key", LargeBinary),
@@ -166,6 +176,10 @@ publisher = Table(
     Column("last_batch", Text),
     Column("claimed_batch", Text),
     Column("claimed_rows", LargeBinary),
+    Column("abandoned_batches", LargeBinary),  # the latest claims that Kafka had not committed
+    Column("settled_token", BigInteger),  # the last under which the store was seen to match Kafka
+    Column("recovering_since", BigInteger),
+    Column("recovered_to", LargeBinary),  # the last case that the recovery has looked at
     CheckConstraint("id = 1", name="one_publisher"),
     CheckConstraint("(claimed_batch IS NULL) = (claimed_rows IS NULL)", name="claim_has_rows"),
 )
@@ -177,6 +191,22 @@ positions = Table(
     Column("topic_id", Text, primary_key=True),  # a re-created topic has a new one
     Column("partition", Integer, primary_key=True, autoincrement=False),
     Column("next_offset", BigInteger, nullable=False),
+    # From the router that is reading it.
+    Column("end_offset", BigInteger),
+    Column("heard_at", BigInteger),  # null until it has read what was waiting when it took over
+    Column("read_to", BigInteger),  # it has read all that was there at this time
+)
+
+# `router.gates.gate.Gate`. A row with no body has only been locked.
+gates = Table(
+    "gates",
+    metadata,
+    Column("key", Text, primary_key=True),
+    *_optional(BigInteger, "due_at used_at"),
+    Column("holding", Boolean),  # it is paused, has a queue, or its breaker is not closed
+    Column("body", LargeBinary),
+    _partial_index("gates_by_due_time", "due_at", where="due_at IS NOT NULL"),
+    Index("holding_gates", "holding"),
 )
 
 # Successes that needed no case, for the exception rate.
@@ -225,7 +255,7 @@ bulk_actions = Table(
     *_columns(Text, "state actor"),
     *_columns(Integer, "matched selected remaining done"),
     *_columns(LargeBinary, "roles given skipped"),  # the order as given; counts by ground
-    *_optional(BigInteger, "finished_at"),
+    *_optional(BigInteger, "finished_at waits_until"),
     *_optional(Text, "cancelled_by"),
 )
 

@@ -1,42 +1,69 @@
-"""The timer queue: the index on each open case's due time."""
+"""The timer queue: the index on each open case's due time, and the queues at the gates."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from router.cases.inputs import TimerDue
+from router.gates.gates import Gates
 from router.policy.policy import Policy
-from store import queues, register
+from store import gates, queues, register, tables
 from store.database import Database
-from store.tables import cases
+from store.tables import cases, items
+from store.tally import Tally
 
 _BATCH_CASES = 1000
+_BATCH_GATES = 20
+_TAKEN_FOR = 50  # milliseconds to leave the timers that another router is firing
 
 
 class Due(NamedTuple):
     item_keys: list[bytes]
+    gates: list[str]  # whose turn has come
     next_in: int | None  # milliseconds until the first timer, when none is due yet
 
 
 def due(database: Database) -> Due:
     """One batch of the items whose timers are due, the longest overdue first."""
+    at = tables.gates.c.due_at
     with database.reading() as connection:
         now = database.now(connection)
-        first = connection.scalar(
-            sa.select(sa.func.min(cases.c.due_at)).where(cases.c.due_at.is_not(None))
-        )
-        if first is None or first > now:
-            return Due([], first and first - now)
-        query = sa.select(cases.c.item_key, cases.c.size).where(cases.c.due_at <= now)
-        found = connection.execute(query.order_by(cases.c.due_at).limit(_BATCH_CASES)).all()
-    return Due([each.item_key for each in queues.fitting(found)], 0)
+        first_case, first_gate = connection.execute(
+            sa.select(_earliest(cases.c.due_at), _earliest(at))
+        ).one()
+        keys, turns = [], []
+        if first_case is not None and first_case <= now:
+            overdue = sa.select(cases.c.item_key, cases.c.size).where(cases.c.due_at <= now)
+            keys = _free(database, connection, overdue.order_by(cases.c.due_at), _BATCH_CASES)
+        if first_gate is not None and first_gate <= now:
+            query = sa.select(tables.gates.c.key).where(at <= now).order_by(at)
+            turns = list(connection.scalars(query.limit(_BATCH_GATES)))
+    first = min(filter(None, (first_case, first_gate)), default=None)
+    return Due(keys, turns, first and (first - now if first > now else _TAKEN_FOR))
 
 
-def fire(database: Database, item_keys: Sequence[bytes], policy: Policy) -> register.Tally:
+def next_in_line(database: Database, gate: str, policy: Policy, read_to: int) -> list[bytes]:
+    """The items at the head of a gate's queue: as many as it is likely to let through now."""
+    with database.reading() as connection:
+        found = gates.read(database, connection, [gate]).values()
+        room = Gates(found, policy, database.now(connection), read_to).allowance(gate, _BATCH_CASES)
+        queue = sa.select(cases.c.item_key, cases.c.size).where(cases.c.waits_at == gate)
+        return _free(database, connection, queue.order_by(cases.c.retries, cases.c.queued_at), room)
+
+
+def fire(
+    database: Database,
+    item_keys: Sequence[bytes],
+    policy: Policy,
+    *,
+    turn: str | None = None,
+    read_to: int = 0,
+) -> Tally:
+    inputs = [(key, TimerDue(turn)) for key in item_keys]
     with database.writing() as connection:
         return register.apply(
-            database, connection, [(key, TimerDue()) for key in item_keys], policy
+            database, connection, inputs, policy, read_to=read_to, tending=[turn] if turn else ()
         )
 
 
@@ -45,5 +72,21 @@ def postpone(database: Database, item_key: bytes, by: int) -> None:
     with database.writing() as connection:
         database.lock_items(connection, [item_key])
         now = database.now(connection)
-        overdue = cases.update().where(cases.c.due_at <= now, cases.c.item_key == item_key)
-        connection.execute(overdue.values(due_at=now + by))
+        latest = sa.select(items.c.case_id).where(items.c.key == item_key).scalar_subquery()
+        stuck = (cases.c.due_at <= now) | cases.c.waits_at.is_not(None)
+        later = {"due_at": now + by, "waits_at": None, "queued_at": None}
+        connection.execute(cases.update().where(cases.c.id == latest, stuck).values(later))
+
+
+def _earliest(due_at: sa.Column[Any]) -> sa.ScalarSelect[Any]:
+    return sa.select(sa.func.min(due_at)).where(due_at.is_not(None)).scalar_subquery()
+
+
+def _free(
+    database: Database, connection: sa.Connection, query: "sa.Select[Any, Any]", limit: int
+) -> list[bytes]:
+    """Passes over those that another router has in hand, which is how routers share timers."""
+    if database.shared:
+        query = query.join_from(cases, items, items.c.key == cases.c.item_key)
+        query = query.with_for_update(of=items, skip_locked=True)
+    return [each.item_key for each in queues.fitting(connection.execute(query.limit(limit)).all())]

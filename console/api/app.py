@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from console.api import bulk_actions, cases, events, openapi, people, problems, reports
+from console.api import bulk_actions, cases, events, gates, openapi, people, problems, reports
 from console.api.routing import reply
 from consumers.context import Context
 from router.cases.refusal import RefusedError
@@ -20,6 +20,7 @@ def with_routes() -> FastAPI:
     for routes in (
         *(events.sending, cases.reading, cases.acting, bulk_actions.acting, bulk_actions.reading),
         *(reports.reading, people.reading, people.anyone, cases.erasing),
+        *(gates.reading, gates.pausing),
     ):
         app.include_router(routes)
     return app

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from console.pages import bulk, case, correction, queue, rendering, review, sign_in
+from console.pages import bulk, case, correction, gates, queue, rendering, review, sign_in
 from console.pages.routing import failure
 from console.pages.visit import Visit
 from consumers.context import Context
@@ -18,7 +18,7 @@ from consumers.context import Context
 def create_app(context: Context, reporting: asyncio.Lock, link_token: str | None) -> Starlette:
     routes = [
         route
-        for module in (queue, case, correction, bulk, review, sign_in)
+        for module in (queue, case, correction, bulk, review, gates, sign_in)
         for route in module.pages.routes
     ]
     routes.append(Route("/static/{name}", _asset))

@@ -10,9 +10,10 @@ from console.pages import offers, orders, rows, status
 from console.pages.routing import Pages
 from console.pages.sitting import Sitting
 from console.pages.visit import Visit
-from router.cases import details, explanations, views
+from router.cases import explanations, views
 from router.cases.case import Case
 from router.cases.refusal import Ground, RefusedError
+from router.policy.policy import default_dependency
 from schemas.orders import CaseOrder
 from schemas.vocabulary import WITH_A_PERSON, Action, Class
 from store import actions, histories
@@ -127,7 +128,7 @@ def _setback(visit: Visit, case: Case, shown: dict[str, Any], refusal: RefusedEr
 
 def _system(shown: dict[str, Any]) -> str | None:
     """The dependency, unless that is only the step's own name again."""
-    own_name = details.default_dependency(shown["workflow"], shown.get("step"))
+    own_name = default_dependency(shown["workflow"], shown.get("step"))
     return None if shown.get("dependency") == own_name else shown.get("dependency")
 
 

@@ -4,6 +4,7 @@ The group only shares the partitions out. Where to read from is always the calle
 after any error the caller starts a new source, since aiokafka drops what it had fetched.
 """
 
+import time
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -32,7 +33,9 @@ class Source(Reader, ConsumerRebalanceListener):  # type: ignore[misc]
         super().__init__(consumer)
         self.placed = False  # whether `place` has been called since the last rebalance
         self._assigned: list[Any] | None = None
-        self._backlog: dict[Any, int | None] = {}
+        self._marks: dict[Any, tuple[int, float]] = {}  # an end offset, and when it was the end
+        # For each partition, the last time (monotonic) of which all records have been returned.
+        self.read_to: dict[Place, float] = {}
         consumer.subscribe(list(topics), listener=self)
 
     # aiokafka sends no heartbeats during these two, and swallows their exceptions.
@@ -58,7 +61,13 @@ class Source(Reader, ConsumerRebalanceListener):  # type: ignore[misc]
             return
         self.seek({partition: offsets.get(partition, 0) for partition in self._assigned})
         self._consumer.resume(*self._assigned)
-        self._backlog, self.placed = dict.fromkeys(self._assigned), True
+        self._marks, self.read_to, self.placed = {}, {}, True
+
+    async def measure_backlog(self) -> None:
+        """After a stretch without polling, in which what the consumer knows has gone stale."""
+        asked_at, self.read_to = time.monotonic(), {}
+        bounds = await self.bounds(self._assigned) if self._assigned else {}
+        self._marks = {place: (end, asked_at) for place, (_, end) in bounds.items()}
 
     async def poll(self, *, wait: float, limit: int) -> tuple[list[Record], dict[Place, int]]:
         """Records, and the offset that each assigned partition has reached with them."""
@@ -71,20 +80,26 @@ class Source(Reader, ConsumerRebalanceListener):  # type: ignore[misc]
             if not self.placed:
                 return [], {}
             reached = {each: await self._consumer.position(each) for each in self._assigned or ()}
-            self._shrink_backlog(reached)
+            self._pass_marks(reached)
         return records, reached
 
     @property
     def caught_up(self) -> bool:
-        """Whether `poll` has returned all that was waiting when the partitions were placed."""
-        return self.placed and not self._backlog
+        """Whether `poll` has returned all that was waiting when the backlog was measured."""
+        return self.placed and all(each in self.read_to for each in self._assigned or ())
 
-    def _shrink_backlog(self, reached: Mapping[Place, int]) -> None:
-        for partition, end in list(self._backlog.items()):
-            if end is None:
-                end = self._backlog[partition] = self._consumer.last_stable_offset(partition)
-            if end is not None and reached[partition] >= end:
-                del self._backlog[partition]
+    def end(self, place: Place) -> int | None:
+        """As of the last fetch."""
+        partition = TopicPartition(*place)
+        mine = partition in self._consumer.assignment()
+        return self._consumer.last_stable_offset(partition) if mine else None
+
+    def _pass_marks(self, reached: Mapping[Place, int]) -> None:
+        for place, offset in reached.items():
+            if place not in self._marks and (end := self.end(place)) is not None:
+                self._marks[place] = end, time.monotonic()
+            if place in self._marks and offset >= self._marks[place][0]:
+                self.read_to[place] = self._marks.pop(place)[1]
 
     async def mirror(self, offsets: Mapping[Place, int]) -> bool:
         """Copies offsets to the group, for lag tools. Nothing rests on it, so it may fail."""
@@ -114,3 +129,12 @@ async def open_source(
         metadata_max_age_ms=30_000,
     ) as consumer:
         yield Source(consumer, topics)
+
+
+async def offsets_at(
+    connection: Connection, places: Collection[Place], timestamp: int
+) -> dict[Place, int]:
+    """Each partition's first record at or after that time, for those that have one."""
+    async with open_consumer(connection) as consumer, calls.bounded("asking for offsets"):
+        found = await consumer.offsets_for_times({TopicPartition(*p): timestamp for p in places})
+    return {place: record.offset for place, record in found.items() if record}

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
-from router.cases import actions, corrections, deadlines, explanations, packets, rereading
+from router.cases import actions, corrections, deadlines, explanations, packets, releases, rereading
 from router.cases.case import Case, Item, Notice, Stop
 from router.cases.change import Change
 from router.cases.inputs import Acted, Decision
 from router.cases.refusal import Ground, RefusedError
 from router.formats import exact_json
 from router.formats.drafts import Members
+from router.gates.gates import Gates
 from router.policy.policy import Policy
 from router.text import label
 from router.times import CLOCK_SLACK, from_datetime, rfc3339
@@ -24,12 +25,33 @@ _NO_ACKNOWLEDGEMENT = (Action.COMMENT, Action.REASSIGN, Action.ESCALATE)
 _DONE = (State.COMPLETED, State.COMPLETED_VIA_FALLBACK, State.HANDED_OFF)
 
 
-def on_action(item: Item, acted: Acted, policy: Policy, now: int) -> Decision:
+def on_action(item: Item, acted: Acted, policy: Policy, now: int, gates: Gates) -> Decision:
     try:
         change = Change(_permitted(item, acted, policy).copy(), policy, now)
-        return _act(item, change, acted)
+        gated = is_gated(acted.order.action, change.case.class_)
+        if gated and _must_wait(change.case, acted, gates):
+            return Decision(item, deferred=True)
+        decision = _act(item, change, acted)
     except RefusedError as refusal:
         return Decision(item, refusal=refusal)
+    if gated:
+        releases.take_ticket(change, gates, repeats=False)
+    return decision
+
+
+def is_gated(action: Action, class_: Class) -> bool:
+    """Whether it sends work to the case's dependency."""
+    return action in (Action.RETRY, Action.APPROVE) and class_ != Class.UNREADABLE
+
+
+def _must_wait(case: Case, acted: Acted, gates: Gates) -> bool:
+    """One case at a time is no storm, and is how a person tries a dependency."""
+    if acted.bulk_id:
+        return gates.barrier(case.workflow, case.dependency, queues=False) is not None
+    if gate := gates.pause_on(case.workflow, case.dependency):
+        said = f"`{acted.order.action}` is not allowed now: {explanations.gate(gate)}."
+        raise RefusedError(Ground.NOT_ALLOWED, said)
+    return False
 
 
 def _permitted(item: Item, acted: Acted, policy: Policy) -> Case:
@@ -75,9 +97,7 @@ def _act(item: Item, change: Change, acted: Acted) -> Decision:
     if row.request is Request.RETRY and not rereads:
         change.outgoing.append(packets.retry(case, change.policy, change.now))
     elif row.publishes and not rereads:
-        change.outgoing.append(
-            packets.decision(case, change.policy, order.action, name, order.note)
-        )
+        change.publish_decision(order.action, name, order.note)
     if case.state is State.COMPLETED:
         # After each failure that the person saw, and before any new one from a slow clock.
         at = max(change.now - CLOCK_SLACK, min(case.last_failed_at + 1, change.now))

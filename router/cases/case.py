@@ -25,6 +25,7 @@ class Stop(StrEnum):
     MAY_STILL_RUN = "may_still_run"
     NOT_APPLIED = "not_applied"
     NOT_COMPENSATED = "not_compensated"
+    RESTORED = "restored"
 
 
 BUDGET_SPENT = (Stop.ATTEMPTS_SPENT, Stop.TOO_OLD)
@@ -87,6 +88,13 @@ class Case:
     published_at: int | None = None
     failed_since_release: bool = False
     payload_revision: int = 0
+    told: int = 0  # the records that it has sent, other than retries
+
+    waits_at: str | None = None  # the gate that is holding back its due retry
+    queued_at: int | None = None  # when that retry fell due
+    probes: int = 0  # attempts that were made for a breaker, and are not counted against it
+    ticket: int | None = None  # its last retry's, from its dependency's gate
+    witness: bool = False  # whether that retry's failure is evidence of an outage
 
     # For reports. The times are of the first occasion, but for `ended_at`.
     handed_over_at: int | None = None

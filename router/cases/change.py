@@ -4,6 +4,7 @@ from router.cases import backoff, deadlines, explanations, packets
 from router.cases.case import BUDGET_SPENT, Case, Entry, Item, Notice, Stop
 from router.cases.inputs import Decision
 from router.classify.verdict import REVIEW_ROUTES
+from router.gates.breaker import Trial
 from router.policy.policy import Budget, Policy, StepSettings
 from router.records import Outgoing
 from router.times import rfc3339
@@ -15,6 +16,7 @@ _OUTCOME_UNKNOWN = (
     Stop.CONFLICTING_REPORTS,
     Stop.NOT_RECONCILED,
     Stop.MAY_STILL_RUN,
+    Stop.RESTORED,
 )
 _AWAITING = {Request.RECONCILE: State.RECONCILING, Request.COMPENSATE: State.COMPENSATING}
 _UNATTENDED = (State.RETRY_SCHEDULED, State.AWAITING_OUTCOME, State.RECONCILING)
@@ -31,11 +33,16 @@ class Change:
         self.outgoing: list[Outgoing] = []
         self.notices: list[Notice] = []
         self.settings: StepSettings = policy.step(case.workflow, case.step)
+        self.trial: Trial | None = None
         self._event = event
 
     @property
     def budget(self) -> Budget:
         return self.policy.budget(self.settings, self.case.rule)
+
+    @property
+    def max_attempts(self) -> int:
+        return self.budget.max_attempts + self.case.probes
 
     @property
     def unsafe(self) -> bool:
@@ -47,8 +54,15 @@ class Change:
         return self.case.state in WITH_A_PERSON and self.case.due_at is not None
 
     def decision(self, item: Item, result: Result | None = None) -> Decision:
+        if self.case.state is not State.RETRY_SCHEDULED:
+            self.leave_queue()
         changed = Item(item.key, self.case, item.succeeded_at)
-        return Decision(changed, result, self.entries, self.outgoing, self.notices)
+        return Decision(
+            changed, result, self.entries, self.outgoing, self.notices, trial=self.trial
+        )
+
+    def leave_queue(self) -> None:
+        self.case.waits_at = self.case.queued_at = None
 
     def note(
         self, kind: str, summary: str, actor: str | None = None, detail: bytes | None = None
@@ -75,14 +89,15 @@ class Change:
         if case.verdict.route is not Route.RETRY:
             self.hand_over(None)
             return
-        budget = self.budget
-        due_at = max(self.now + backoff.delay(budget, case.id, case.attempt), case.not_before)
+        delay = backoff.delay(self.budget, case.id, case.attempt - case.probes)
+        due_at = max(self.now + delay, case.not_before)
         if stop := self.obstacle(due_at):
             self.hand_over(stop)
             return
         case.state, case.due_at, case.request = State.RETRY_SCHEDULED, due_at, None
         case.class_, case.route, case.stop = case.verdict.class_, Route.RETRY, None
-        case.held, case.max_attempts = False, budget.max_attempts
+        case.held, case.max_attempts = False, self.max_attempts
+        self.leave_queue()
         case.deadline = case.acknowledge_by = case.missed = None
         self._choose_owner()
         self.note("retry_scheduled", f"Attempt {case.attempt + 1} is due at {rfc3339(due_at)}.")
@@ -92,7 +107,7 @@ class Change:
         budget = self.budget
         if self.unsafe:
             return Stop.UNSAFE
-        if self.case.attempt >= budget.max_attempts:
+        if self.case.attempt >= self.max_attempts:
             return Stop.ATTEMPTS_SPENT
         if at > self.case.first_failed_at + budget.max_age:
             return Stop.TOO_OLD
@@ -111,7 +126,7 @@ class Change:
         case.asked, case.released_at, case.failed_since_release = request, self.now, False
         case.fallbacks += request is Request.FALLBACK
         case.attempt += 1
-        case.max_attempts = max(self.budget.max_attempts, case.attempt)
+        case.max_attempts = max(self.max_attempts, case.attempt)
         if request is Request.RETRY:
             case.route, case.stop = Route.RETRY, None
 
@@ -124,7 +139,7 @@ class Change:
             if request := self._first_resort():
                 self.ask(request)
                 self.note(request, explanations.request(case, settings))
-                self.outgoing.append(packets.decision(case, self.policy, request))
+                self.publish_decision(request)
                 return
         self.assign(stop)
         self.announce()
@@ -134,7 +149,12 @@ class Change:
         case = self.case
         said = f"Sent to {case.route} for {case.owner}. {explanations.reason(case)} {also}"
         self.note("routed", said.rstrip())
+        case.told += 1
         self.outgoing.append(packets.for_review(case, self.policy))
+
+    def publish_decision(self, name: str, by: str = "router", note: str | None = None) -> None:
+        self.case.told += 1
+        self.outgoing.append(packets.decision(self.case, self.policy, name, by, note))
 
     def assign(self, stop: Stop | None) -> None:
         owner = self.case.owner
@@ -149,7 +169,7 @@ class Change:
         uncertain = stop in _OUTCOME_UNKNOWN or (case.held and verdict.class_ is Class.TRANSIENT)
         case.class_ = Class.UNCERTAIN_OUTCOME if uncertain else verdict.class_
         case.route = REVIEW_ROUTES[case.class_] if verdict.route is Route.RETRY else verdict.route
-        case.stop, case.max_attempts = stop, self.budget.max_attempts
+        case.stop, case.max_attempts = stop, self.max_attempts
         self._choose_owner()
 
     def to_review(self, notice: NoticeKind | None, *, afresh: bool) -> None:

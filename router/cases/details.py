@@ -7,6 +7,7 @@ from router.formats import exact_json
 from router.formats.decode import Report
 from router.formats.drafts import Members
 from router.formats.exact_json import Number
+from router.policy.policy import default_dependency
 from router.records import OVER_HTTP, Record
 from router.text import label
 from schemas import headers
@@ -58,14 +59,11 @@ def keep(case: Case, members: Members, record: Record, dependency: str | None) -
     else:
         case.payload = exact_json.dumps(members["payload"]) if "payload" in members else None
     case.details = exact_json.dumps_portable(details | source(record))
-    case.dependency = label(details["dependency"])
+    if case.dependency != (dependency := label(details["dependency"])):
+        case.dependency, case.ticket = dependency, None
     case.correlation_id = _correlation_id(details)
     if traceparent := _trace(record, headers.TRACEPARENT):
         case.traceparent, case.tracestate = traceparent, _trace(record, headers.TRACESTATE)
-
-
-def default_dependency(workflow: str, step: str | None) -> str:
-    return "/".join(filter(None, (workflow, step)))
 
 
 def is_binary(case: Case) -> bool:

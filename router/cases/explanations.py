@@ -1,10 +1,17 @@
 """A case's reason and recommendation: its verdict's, with what its budget and safety add."""
 
 from router.cases.case import BUDGET_SPENT, Case, Stop
+from router.gates.gate import Gate
 from router.policy.policy import StepSettings
 from schemas.vocabulary import Request, State
 
+RESTORED = (
+    "The router's store was restored, so it cannot tell whether this was sent to the workflow "
+    "again in the time that it has forgotten."
+)
+
 _WHY_STOPPED = {
+    Stop.RESTORED: RESTORED,
     Stop.ATTEMPTS_SPENT: "Its retry budget is spent: attempt {attempt} failed, of {limit} allowed.",
     Stop.TOO_OLD: "Its retry budget is spent: the next attempt would fall after max_age.",
     Stop.SHARED_TOPIC: (
@@ -70,11 +77,8 @@ def recommendation(case: Case) -> str:
     advice = case.verdict.recommendation
     if not case.is_open:
         return f"Nothing is needed: the case has ended as {case.state}."
-    if case.state is State.AWAITING_OUTCOME and case.asked is Request.RETRY:
-        run = f"Run the step again now, as attempt {case.attempt} of {case.max_attempts}."
-        return f"{run} If it keeps failing: {advice}"
     if case.state in _WAITING:
-        return _WAITING[case.state]
+        return _while_waiting(case)
     if case.stop is Stop.NOT_COMPENSATED:
         return _ADVICE[case.stop]
     if case.stop is Stop.UNSAFE:
@@ -90,6 +94,16 @@ def recommendation(case: Case) -> str:
     return advice
 
 
+def _while_waiting(case: Case) -> str:
+    if case.state is State.AWAITING_OUTCOME and case.asked is Request.RETRY:
+        run = f"Run the step again now, as attempt {case.attempt} of {case.max_attempts}."
+        return f"{run} If it keeps failing: {case.verdict.recommendation}"
+    if case.waits_at:
+        waiting = f"it will be retried when {case.waits_at.replace(':', ' ', 1)} can take it"
+        return f"Nothing is needed: {waiting}, unless it is too old by then."
+    return _WAITING[case.state]
+
+
 def request(case: Case, settings: StepSettings) -> str:
     """What the workflow has just been asked, for the history."""
     if case.state is State.RECONCILING:
@@ -100,6 +114,13 @@ def request(case: Case, settings: StepSettings) -> str:
         return f"Sent to the fallback, {settings.fallback.action}, as attempt {case.attempt}."
     approved = "Approved, and sent back" if case.asked is Request.APPROVE else "Sent back"
     return f"{approved} as attempt {case.attempt}."
+
+
+def gate(held_at: Gate) -> str:
+    """Why it is paused or open, to follow a colon."""
+    if held_at.paused:
+        return f"{held_at.paused_by} has paused {held_at.kind} {held_at.name}"
+    return f"the breaker of {held_at.name} is open, since its retries keep failing"
 
 
 def _sentences(first: str, second: str) -> str:

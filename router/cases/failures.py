@@ -4,7 +4,7 @@ import math
 
 import orjson
 
-from router.cases import details, identity, originals, packets, setbacks
+from router.cases import details, identity, originals, packets, releases, setbacks
 from router.cases.case import Case, Item, Stop
 from router.cases.change import Change
 from router.cases.inputs import Decision, Garbled, Reported
@@ -15,7 +15,7 @@ from router.policy.policy import Policy
 from router.text import label
 from router.times import CLOCK_SLACK
 from schemas.event import Event
-from schemas.vocabulary import Request, Result, Route, State
+from schemas.vocabulary import Class, Request, Result, Route, State
 
 _SUCCEEDED = (State.COMPLETED, State.COMPLETED_VIA_FALLBACK)
 
@@ -172,6 +172,9 @@ def _another_failure(change: Change, failure: Reported) -> Result:
         setbacks.on_setback(change, verdict.reason)
         return Result.ROUTED
     _count_against_silence(change)
+    same_dependency = label(event.dependency or case.dependency or "") == case.dependency
+    if answers and verdict.class_ is Class.TRANSIENT and same_dependency:
+        change.trial = releases.trial(case, failed_at=report.occurred_at)
     case.attempt, decided = attempt, case.asked in (Request.APPROVE, Request.FALLBACK)
     if answers and case.asked is not Request.COMPENSATE:
         case.released_at = None

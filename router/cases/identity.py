@@ -5,6 +5,7 @@ Ids are derived from their inputs, so that replaying the input repeats them.
 
 from typing import NamedTuple
 
+from router.cases.case import Case
 from router.formats.decode import Report, Unreadable
 from router.records import Record
 from router.text import digest, label
@@ -62,8 +63,9 @@ def case_id(item: bytes, first_event: bytes, previous_id: str | None) -> str:
     return digest("case", item.hex(), first_event.hex(), previous_id).hex()
 
 
-def message_id(case: str, revision: int) -> str:
-    return digest("message", case, revision).hex()
+def message_id(case: Case) -> str:
+    """Of the record that it is sending. Not by its revision, which a replay would not repeat."""
+    return digest("message", case.id, case.state, case.attempt, case.told).hex()
 
 
 def _scope(report: Report) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from router.cases.authority import Actor
 from router.cases.case import Entry, Item, Notice
 from router.cases.refusal import RefusedError
 from router.formats.decode import Report, Unreadable
+from router.gates.breaker import Trial
 from router.records import Outgoing
 from schemas.orders import Order
 from schemas.policy import Source
@@ -30,7 +31,12 @@ class Garbled:
 
 @dataclass(slots=True)
 class TimerDue:
-    pass
+    turn: str | None = None  # the gate at which its turn has come, if that is what woke it
+
+
+@dataclass(slots=True)
+class Restored:
+    """The store has forgotten a stretch of time, in which anything may have been sent."""
 
 
 @dataclass(slots=True)
@@ -58,7 +64,14 @@ class Acted:
     sources: Mapping[str, Source] = field(default_factory=dict)  # to read a record again
 
 
-Input = Reported | Garbled | TimerDue | RequestPublished | Unreachable | Acted
+Input = Reported | Garbled | TimerDue | Restored | RequestPublished | Unreachable | Acted
+
+
+def sent_at(happening: Input) -> int | None:
+    """The timestamp of the record behind it, if there is one."""
+    if isinstance(happening, Reported):
+        return happening.report.record.timestamp
+    return happening.unreadable.record.timestamp if isinstance(happening, Garbled) else None
 
 
 @dataclass(slots=True)
@@ -70,4 +83,6 @@ class Decision:
     notices: Sequence[Notice] = ()
     refusal: RefusedError | None = None  # of an action
     reread: Sequence[Report] = ()  # from a record that was unreadable: for intake
+    trial: Trial | None = None  # for its dependency's breaker
+    deferred: bool = False  # a bulk action's request, which a gate does not let through yet
     untroubled: str | None = None  # the workflow, for a success that needed no case

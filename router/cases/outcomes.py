@@ -1,6 +1,6 @@
 """What a workflow's word that a step succeeded, did not apply or was undone does to its case."""
 
-from router.cases import setbacks
+from router.cases import releases, setbacks
 from router.cases.case import Item, Stop
 from router.cases.change import Change
 from router.cases.inputs import Decision, Reported
@@ -42,6 +42,8 @@ def _succeeded(change: Change, outcome: Reported) -> None:
         _cast_doubt(change, outcome)
         return
     case.reference = report.event.reference and label(report.event.reference)
+    if (report.attempt or case.attempt) >= case.attempt:
+        change.trial = releases.trial(case, failed_at=None)
     case.attempt = max(case.attempt, report.attempt or 1)
     if case.asked is Request.FALLBACK and (report.attempt or case.attempt) == case.attempt:
         change.end(State.COMPLETED_VIA_FALLBACK)

@@ -25,7 +25,7 @@ def retry(case: Case, policy: Policy, due_at: int) -> Outgoing:
     budget = policy.budget(policy.step(case.workflow, case.step), case.rule)
     value = policy.redaction.packet(packet(case, policy, due_at), for_people=False)
     outgoing = _outgoing(case, Route.RETRY, budget.topic, value)
-    outgoing.request = case.request
+    outgoing.request, outgoing.since = case.request, due_at
     if budget.send == "original" and case.original is not None:
         return _as_original(case, originals.unpack(case.original).record, outgoing)
     return outgoing
@@ -64,7 +64,7 @@ def packet(case: Case, policy: Policy, due_at: int | None, more: Members | None 
     verdict, standing = case.verdict, actions.standing(case, policy)
     head = {
         "version": 1,
-        "message_id": identity.message_id(case.id, case.revision),
+        "message_id": identity.message_id(case),
         "case_id": case.id,
         "previous_case_id": case.previous_id,
         "route": case.route,
@@ -136,7 +136,7 @@ def dead_letter(case: Case, record: Record) -> Outgoing:
 
 def _headers(case: Case) -> list[tuple[str, bytes]]:
     values = (
-        (headers.MESSAGE_ID, identity.message_id(case.id, case.revision)),
+        (headers.MESSAGE_ID, identity.message_id(case)),
         (headers.CASE_ID, case.id),
         (headers.WORKFLOW, case.workflow),
         (headers.STEP, case.step),

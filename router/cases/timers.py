@@ -1,10 +1,11 @@
 """What the passing of time, and word from the service itself, do to a case."""
 
-from router.cases import deadlines, packets
+from router.cases import deadlines, releases
 from router.cases.case import Missed, Stop
 from router.cases.change import Change
-from router.cases.inputs import RequestPublished, Unreachable
-from schemas.vocabulary import WITH_A_PERSON, NoticeKind, Request, State
+from router.cases.inputs import RequestPublished, TimerDue, Unreachable
+from router.gates.gates import Gates
+from schemas.vocabulary import WITH_A_PERSON, NoticeKind, State
 
 _MISSED = {
     Missed.ACKNOWLEDGEMENT: "The time to acknowledge passed with no word from {owner}.",
@@ -12,12 +13,13 @@ _MISSED = {
 }
 
 
-def on_timer(change: Change) -> None:
+def on_timer(change: Change, timer: TimerDue, gates: Gates) -> None:
     case = change.case
-    if case.due_at is None or case.due_at > change.now:
+    its_turn = case.waits_at is not None and case.waits_at == timer.turn
+    if case.due_at is None or (case.due_at > change.now and not its_turn):
         return
     if case.state is State.RETRY_SCHEDULED:
-        _release(change, case.due_at)
+        releases.release(change, gates, case.waits_at)
     elif case.state in WITH_A_PERSON:
         _chase(change)
     else:
@@ -37,18 +39,6 @@ def on_unreachable(change: Change, unreachable: Unreachable) -> None:
     unseen = change.with_a_person and case.owner == unreachable.owner and not case.acknowledged_by
     if unseen and deadlines.next_owner(case, change.policy.owners):
         change.note("escalated", f"{case.owner} could not be reached. {change.escalate()}")
-
-
-def _release(change: Change, due_at: int) -> None:
-    case = change.case
-    # The policy may have changed, or the router may have been down, since this was scheduled.
-    if stop := change.obstacle(change.now):
-        change.hand_over(stop)
-        return
-    change.ask(Request.RETRY)
-    case.retries += 1
-    change.note("retry_released", f"Attempt {case.attempt} was released to {change.budget.topic}.")
-    change.outgoing.append(packets.retry(case, change.policy, due_at))
 
 
 def _stop_waiting(change: Change) -> None:

@@ -1,6 +1,6 @@
 """The policy as decisions consult it: rules compiled, and settings inherited down to each step."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -8,10 +8,13 @@ from typing import Any, Literal
 from router.policy.conditions import Condition, compile_condition
 from router.policy.owners import DEFAULT_OWNERS, Owners
 from router.redaction.redaction import Redaction
+from router.text import label
 from schemas import policy as file
 from schemas import topics
 from schemas.durations import HOUR, MINUTE, SECOND
-from schemas.vocabulary import Class, Route
+from schemas.vocabulary import Class, GateKind, Route
+
+ANY_DEPENDENCY = "*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +78,15 @@ class StepSettings:
 
 
 @dataclass(frozen=True, slots=True)
+class DependencySettings:
+    retries_per_second: float | None = None
+    breaker: bool = True
+
+    def overridden_by(self, written: file.Dependency | None) -> "DependencySettings":
+        return replace(self, **written.model_dump(exclude_none=True)) if written else self
+
+
+@dataclass(frozen=True, slots=True)
 class Rule:
     name: str
     when: Condition
@@ -96,6 +108,14 @@ class Policy:
             for step, settings in workflow.steps.items():
                 self._steps[name, step] = inherited.overridden_by(settings)
 
+        given = written.dependencies
+        self._any_dependency = DependencySettings().overridden_by(given.get(ANY_DEPENDENCY))
+        self._dependencies = {
+            label(name): self._any_dependency.overridden_by(given.get(name))
+            for name in (*given, *self._dependencies_of_steps())
+            if name != ANY_DEPENDENCY
+        }
+
         self.rules = [
             Rule(rule.name, compile_condition(rule.when, ("rules", index, "when")), rule.then)
             for index, rule in enumerate(written.rules)
@@ -116,6 +136,13 @@ class Policy:
         steps = self._steps
         return steps.get((workflow, step)) or steps.get((workflow, None)) or self._defaults
 
+    def dependency(self, name: str) -> DependencySettings:
+        return self._dependencies.get(name, self._any_dependency)
+
+    def names(self, kind: GateKind) -> Collection[str]:
+        """The dependencies or the workflows that the policy itself names."""
+        return self.written.workflows if kind is GateKind.WORKFLOW else self._dependencies
+
     def budget(self, settings: StepSettings, rule: str) -> Budget:
         found = self._rules.get(rule)
         if found and found.then.retry.model_fields_set:
@@ -131,3 +158,13 @@ class Policy:
     def output_topics(self) -> set[str]:
         """Every topic that records may be sent to, before the prefix is applied."""
         return {*topics.OUTPUTS, *(topic for _, topic in self.written.named_topics())}
+
+    def _dependencies_of_steps(self) -> Iterator[str]:
+        yield from filter(None, [self._defaults.dependency])
+        for (workflow, step), settings in self._steps.items():
+            if settings.dependency or step or not self.written.workflows[workflow].steps:
+                yield settings.dependency or default_dependency(workflow, step)
+
+
+def default_dependency(workflow: str, step: str | None) -> str:
+    return "/".join(filter(None, (workflow, step)))

@@ -4,6 +4,7 @@ import pytest
 
 from router.policy.document import PolicyError
 from router.policy.load import check_policy
+from router.policy.policy import DependencySettings
 from schemas.durations import HOUR
 from tests.support.events import policy
 
@@ -48,9 +49,11 @@ def test_the_contracts_example_loads_without_a_warning():
     assert loaded.owners.targets("finance-leads", "business", "high")[:2] == (HOUR, 8 * HOUR)
 
 
-def test_dependency_budgets_are_refused_rather_than_ignored():
-    with pytest.raises(PolicyError, match="unknown key `dependencies`"):
-        policy(EXAMPLE + DEPENDENCIES)
+def test_a_dependency_inherits_from_the_default_entry():
+    loaded = policy(EXAMPLE + DEPENDENCIES + '  "*": {retries_per_second: 5, breaker: false}\n')
+    assert loaded.dependency("erp") == DependencySettings(20, breaker=False)
+    assert loaded.dependency("anything else") == DependencySettings(5, breaker=False)
+    assert policy().dependency("erp") == DependencySettings(None, breaker=True)
 
 
 @pytest.mark.parametrize(

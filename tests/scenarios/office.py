@@ -5,6 +5,8 @@ import threading
 import uuid
 from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
+from itertools import product
+from types import SimpleNamespace
 
 import sqlalchemy as sa
 from ruamel.yaml import YAML
@@ -14,6 +16,7 @@ from examples.invoices.steps import ErpClient
 from examples.invoices.worker import InvoiceWorkflow
 from router.cases.identity import message_id
 from schemas import topics
+from schemas.vocabulary import State
 from store.database import open_database
 from store.tables import bodies, cases, history, items, notices
 from tests.support.events import as_bytes
@@ -139,7 +142,11 @@ class Office:
         # Kafka shows a transaction to readers a moment after it has confirmed the commit.
         sent = read("read_uncommitted")
         seen = self.until(lambda: len(found := read("read_committed")) >= len(sent) and found)
-        in_order = [message_id(id_, each["revision"]) for each in case["history"]]
+        # An id is made from these, and each record raises the attempt or the count.
+        in_order = [
+            message_id(SimpleNamespace(id=id_, state=state, attempt=attempt, told=told))
+            for attempt, told, state in product(range(20), range(20), State)
+        ]
         return sorted(seen, key=lambda each: in_order.index(each["message_id"]))
 
     def narrated(self, number):

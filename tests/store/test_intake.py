@@ -9,7 +9,7 @@ import pytest
 from schemas.durations import DAY, HOUR, MINUTE
 from store import census, positions, register, tables, timers
 from store.database import StoreUnavailableError, TooMuchWorkError
-from store.positions import Partition
+from store.positions import Partition, Step
 from tests.support.events import TIMED_OUT, UNAUTHORIZED, as_bytes, echo, event, failure, success
 from tests.support.world import World
 
@@ -56,11 +56,14 @@ def test_a_batch_that_fails_leaves_no_trace(store, monkeypatch):
     assert len(store.rows(tables.outbox)) == 1
 
 
-def test_a_position_never_goes_back(store):
-    early, late = store.records(failure(), failure())
-    store.take([late])
-    store.take([early])
-    assert positions.load(store.database) == {Partition("in", "id", 0): 2}
+def test_a_batch_that_does_not_start_at_the_stored_position_is_undone(store):
+    partition = Partition("in", "id", 0)
+    positions.start(store.database, {partition: 0})
+    store.take(store.records(failure(item=1)), {partition: Step(0, 5)})
+    with pytest.raises(positions.MovedError):
+        store.take(store.records(failure(item=2)), {partition: Step(0, 1)})
+    assert positions.load(store.database) == {partition: 5}
+    assert len(store.rows(tables.cases)) == 1
 
 
 def test_a_stored_case_behaves_as_one_kept_in_memory(store):
@@ -120,7 +123,7 @@ def test_timers_come_due_in_order_and_in_bounded_batches(store):
     timers.postpone(store.database, batch[0], HOUR)
     store.wait(0)
     counted = census.take(store.database)
-    assert (counted.open_cases["retry_scheduled"], counted.fresh_records) == (1, 1499)
+    assert (counted.open_cases["retry_scheduled"], counted.records["waiting"][0]) == (1, 1499)
 
 
 def test_writers_racing_on_the_same_events_and_items_agree(store):

@@ -24,23 +24,35 @@ def test_a_claim_is_deleted_if_kafka_has_its_id_and_sent_again_if_kafka_has_the_
     store.send(failure(UNAUTHORIZED))
     held = lease.take(store.database, "a")
     first = claim(held)
-    assert outbox.settle(held, None, store.policy) == {}
+    assert outbox.settle(held, None, store.policy) == []
     second = claim(held)
     assert second.records == first.records
-    assert outbox.settle(held, second.batch_id, store.policy) == {"engineering-alert": 1}
-    assert outbox.settle(held, second.batch_id, store.policy) == {}
+    assert outbox.settle(held, second.batch_id, store.policy) == [("engineering-alert", 0)]
+    assert outbox.settle(held, second.batch_id, store.policy) == []
     assert store.rows(tables.outbox) == []
 
-    for foreign in (None, first.batch_id):
+    for foreign in (None, "0" * 32):
         with pytest.raises(StoreMismatchError):
             outbox.settle(held, foreign, store.policy)
+
+
+def test_a_late_id_from_a_publisher_that_nothing_fenced_loses_no_record(store):
+    store.send(failure(UNAUTHORIZED))
+    held = lease.take(store.database, "a")
+    abandoned = claim(held)
+    outbox.settle(held, None, store.policy)
+    outbox.settle(held, claim(held).batch_id, store.policy)
+    store.send(failure(UNAUTHORIZED, item=2))
+    unconfirmed = claim(held)
+    assert outbox.settle(held, abandoned.batch_id, store.policy) == []
+    assert claim(held).records == unconfirmed.records
 
 
 def test_there_is_only_one_claim_at_a_time(store):
     store.send(failure(UNAUTHORIZED))
     held = lease.take(store.database, "a")
     claim(held)
-    with pytest.raises(RuntimeError, match="not been settled"):
+    with pytest.raises(LeaseLostError, match="not settled"):
         claim(held)
 
 

@@ -45,8 +45,12 @@ class Desk:
         return Api(self.url, tokens.create(self.store.database, name, roles) if roles else None)
 
     def run_bulk_actions(self, parts=1000):
-        while parts and (part := bulk.next_part(self.store.database)):
-            bulk.advance(self.store.database, part, part.members, self.context.terms)
+        """Until they have finished, or are waiting at gates."""
+        database = self.store.database
+        while parts and isinstance(part := bulk.next_part(database, self.store.policy), bulk.Part):
+            bulk.advance(database, part, part.members, self.context.terms)
+            if not part.whole:
+                bulk.put_back(database, part)
             parts -= 1
 
     def close(self):

@@ -9,7 +9,6 @@ from store import lease, outbox, timers
 from store.database import open_database
 from store.intake import take_in
 from store.migrate import migrate
-from store.positions import Partition
 from tests.support.events import NOW, as_bytes, as_headers, policy
 
 
@@ -31,11 +30,11 @@ class Store:
             for value in values
         ]
 
-    def take(self, records):
+    def take(self, records, steps=None):
         tally = take_in(
             self.database,
             lambda now: [each for record in records for each in decode(record, now=now)],
-            {Partition("in", "id", 0): max(record.offset for record in records) + 1},
+            steps or {},
             policy=self.policy,
             dedup_window=14 * DAY,
         )
@@ -46,8 +45,11 @@ class Store:
 
     def wait(self, milliseconds):
         self.now += milliseconds
-        while keys := timers.due(self.database).item_keys:
-            timers.fire(self.database, keys, self.policy)
+        while (due := timers.due(self.database)).item_keys or due.gates:
+            for gate in due.gates:
+                keys = timers.next_in_line(self.database, gate, self.policy, self.now)
+                timers.fire(self.database, keys, self.policy, turn=gate, read_to=self.now)
+            timers.fire(self.database, due.item_keys, self.policy, read_to=self.now)
 
     def publish(self, obstacle=lambda row: None):
         """Claims a batch and settles it as committed. Returns its records."""

@@ -5,7 +5,7 @@ import re
 
 from schemas.durations import HOUR, MINUTE
 from tests.support.browser import follow, press
-from tests.support.events import THROTTLED, TIMED_OUT, UNAUTHORIZED, echo, event, success
+from tests.support.events import THROTTLED, TIMED_OUT, UNAUTHORIZED, echo, event, failure, success
 
 POLICY = """
 workflows:
@@ -205,6 +205,18 @@ def every_page(desk, visitors, **options):
     yield "group-finished", page
     follow(page, "← Group actions")
     yield "group-actions", page
+
+    yield "dependencies-flowing", at("dependencies")
+    desk.store.send(*(failure(item=n, dependency="erp") for n in range(30)))
+    desk.store.wait(5000)
+    desk.store.send(*(failure(item=n, attempt=2) for n in range(30)))
+    desk.store.wait(20_000)
+    page.get_by_label("Its name").fill(MARKUP)
+    page.get_by_label("Note").fill("Month-end close")
+    press(page, "Pause its retries")
+    yield "dependencies", page
+    waiting = next(c for c in api.cases(dependency="erp") if c["state"] == "retry_scheduled")
+    yield "case-waiting", at(f"cases/{waiting['case_id']}")
 
     desk.store.send(full_of(MARKUP, MARKUP), full_of("W" * 3000 + " word" * 1500, "L" * 300))
     yield "case-markup", case(MARKUP)

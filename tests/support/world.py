@@ -1,15 +1,18 @@
 """The pure core, driven by hand: items in a dict, and a clock that the test moves."""
 
 import json
+from copy import copy
 from dataclasses import replace
 
 from router.cases import arrivals, identity
 from router.cases.authority import Actor
 from router.cases.case import Item
-from router.cases.decide import decide
+from router.cases.decide import decide, gates_for
 from router.cases.identity import CaseName
 from router.cases.inputs import Acted, RequestPublished, TimerDue
 from router.formats.decode import decode
+from router.gates.gate import Gate
+from router.gates.gates import Gates
 from router.records import Record
 from schemas.orders import Order
 from schemas.packet import Packet
@@ -24,6 +27,7 @@ class World:
         self.outgoing, self.packets, self.notices = [], [], []
         self.publishing, self.unpublished = True, []
         self.offset = 0
+        self.gates = {}
 
     @property
     def case(self):
@@ -61,11 +65,36 @@ class World:
     def wait(self, milliseconds):
         """Moves the clock on, firing each timer at its due time."""
         until = self.now + milliseconds
-        while due := [c for c in self.cases.values() if c.due_at is not None and c.due_at <= until]:
-            case = min(due, key=lambda each: each.due_at)
-            self.now = max(self.now, case.due_at)
-            self.apply(case.item_key, TimerDue())
+        while due := [
+            each
+            for each in (*self.cases.values(), *self.gates.values())
+            if each.due_at is not None and each.due_at <= until
+        ]:
+            first = min(due, key=lambda each: each.due_at)
+            self.now = max(self.now, first.due_at)
+            if isinstance(first, Gate):
+                self._turn(first.key)
+            else:
+                self.apply(first.item_key, TimerDue())
         self.now = until
+
+    def gate(self, key):
+        return self.gates.setdefault(key, Gate(key))
+
+    def _turn(self, key):
+        room = Gates([copy(self.gate(key))], self.policy, self.now, self.now).allowance(key, 1000)
+        queue = [case for case in self.cases.values() if case.waits_at == key]
+        for case in sorted(queue, key=lambda each: (each.retries, each.queued_at))[:room]:
+            self.apply(case.item_key, TimerDue(key))
+        self._settle(self._consult([key]))
+
+    def _consult(self, keys):
+        return Gates(map(self.gate, keys), self.policy, self.now, self.now)
+
+    def _settle(self, gates):
+        for key, gate in gates.by_key.items():
+            gate.queued = gate.queued and any(c.waits_at == key for c in self.cases.values())
+        gates.settle()
 
     def next_packet(self):
         """Waits for the last case's timer, and returns the packet that it sends."""
@@ -81,12 +110,18 @@ class World:
             self.apply(key, published)
 
     def apply(self, key, happening):
-        decision = decide(self.items.get(key) or Item(key), happening, self.policy, self.now)
+        item = self.items.get(key) or Item(key)
+        gates = self._consult(gates_for(item, happening))
+        decision = decide(item, happening, self.policy, self.now, gates)
         self.items[key] = decision.item
         if case := decision.item.case:
             self.cases[case.id] = case
             if earlier := self.cases.get(case.previous_id):
                 self.cases[earlier.id] = replace(earlier, next_id=case.id)
+        if decision.trial:
+            gates = self._consult([decision.trial.gate])
+            gates.hear([decision.trial])
+        self._settle(gates)
         self.history += decision.entries
         self.notices += decision.notices
         for record in decision.outgoing:

@@ -56,6 +56,7 @@ def upgrade() -> None:
         sa.Column("given", sa.LargeBinary(), nullable=False),
         sa.Column("skipped", sa.LargeBinary(), nullable=False),
         sa.Column("finished_at", sa.BigInteger()),
+        sa.Column("waits_until", sa.BigInteger()),
         sa.Column("cancelled_by", sa.Text()),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -96,8 +97,11 @@ def upgrade() -> None:
         sa.Column("fallbacks", sa.Integer(), nullable=False),
         sa.Column("escalations", sa.Integer(), nullable=False),
         sa.Column("returns", sa.Integer(), nullable=False),
+        sa.Column("told", sa.Integer(), nullable=False),
+        sa.Column("probes", sa.Integer(), nullable=False),
         sa.Column("held", sa.Boolean(), nullable=False),
         sa.Column("failed_since_release", sa.Boolean(), nullable=False),
+        sa.Column("witness", sa.Boolean(), nullable=False),
         sa.Column("due_at", sa.BigInteger()),
         sa.Column("deadline", sa.BigInteger()),
         sa.Column("acknowledge_by", sa.BigInteger()),
@@ -111,6 +115,8 @@ def upgrade() -> None:
         sa.Column("assigned_at", sa.BigInteger()),
         sa.Column("review_at", sa.BigInteger()),
         sa.Column("erased_at", sa.BigInteger()),
+        sa.Column("queued_at", sa.BigInteger()),
+        sa.Column("ticket", sa.BigInteger()),
         sa.Column("previous_id", sa.Text()),
         sa.Column("next_id", sa.Text()),
         sa.Column("step", sa.Text()),
@@ -124,6 +130,7 @@ def upgrade() -> None:
         sa.Column("missed", sa.Text()),
         sa.Column("escalated_from", sa.Text()),
         sa.Column("acknowledged_by", sa.Text()),
+        sa.Column("waits_at", sa.Text()),
         sa.Column("request", sa.Integer()),
         sa.Column("idempotent", sa.Boolean()),
         sa.Column("duplicate_effect", sa.Boolean()),
@@ -141,6 +148,9 @@ def upgrade() -> None:
         sa.CheckConstraint("due_at IS NULL OR owner <> ''", name="open_case_has_owner"),
         sa.CheckConstraint(
             "(due_at IS NULL) = (ended_at IS NOT NULL)", name="final_case_has_ended"
+        ),
+        sa.CheckConstraint(
+            "waits_at IS NULL OR state = 'retry_scheduled'", name="only_a_retry_waits"
         ),
         sa.PrimaryKeyConstraint("id"),
     )
@@ -187,6 +197,20 @@ def upgrade() -> None:
         sqlite_where=sa.text("root_cause IS NOT NULL"),
         postgresql_where=sa.text("root_cause IS NOT NULL"),
     )
+    op.create_index(
+        "overdue_cases",
+        "cases",
+        ["owner"],
+        sqlite_where=sa.text("missed IS NOT NULL"),
+        postgresql_where=sa.text("missed IS NOT NULL"),
+    )
+    op.create_index(
+        "waiting_retries",
+        "cases",
+        ["waits_at", "retries", "queued_at", "dependency"],
+        sqlite_where=sa.text("waits_at IS NOT NULL"),
+        postgresql_where=sa.text("waits_at IS NOT NULL"),
+    )
     op.create_table(
         "deliveries",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -212,6 +236,23 @@ def upgrade() -> None:
         postgresql_where=sa.text("due_at IS NOT NULL"),
     )
     op.create_index("deliveries_by_message", "deliveries", ["message_id"])
+    op.create_table(
+        "gates",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.BigInteger()),
+        sa.Column("used_at", sa.BigInteger()),
+        sa.Column("holding", sa.Boolean()),
+        sa.Column("body", sa.LargeBinary()),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index(
+        "gates_by_due_time",
+        "gates",
+        ["due_at"],
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index("holding_gates", "gates", ["holding"])
     op.create_table(
         "history",
         sa.Column("opened_at", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -257,6 +298,7 @@ def upgrade() -> None:
         sa.Column("request", sa.Integer()),
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("since", sa.BigInteger()),
         sa.Column("parked_until", sa.BigInteger()),
         sa.Column("parked_because", sa.Text()),
         sa.Column("key", sa.LargeBinary()),
@@ -291,6 +333,9 @@ def upgrade() -> None:
         sa.Column("topic_id", sa.Text(), nullable=False),
         sa.Column("partition", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("next_offset", sa.BigInteger(), nullable=False),
+        sa.Column("end_offset", sa.BigInteger()),
+        sa.Column("heard_at", sa.BigInteger()),
+        sa.Column("read_to", sa.BigInteger()),
         sa.PrimaryKeyConstraint("topic", "topic_id", "partition"),
     )
     op.create_table(
@@ -302,6 +347,10 @@ def upgrade() -> None:
         sa.Column("last_batch", sa.Text()),
         sa.Column("claimed_batch", sa.Text()),
         sa.Column("claimed_rows", sa.LargeBinary()),
+        sa.Column("abandoned_batches", sa.LargeBinary()),
+        sa.Column("settled_token", sa.BigInteger()),
+        sa.Column("recovering_since", sa.BigInteger()),
+        sa.Column("recovered_to", sa.LargeBinary()),
         sa.CheckConstraint(
             "(claimed_batch IS NULL) = (claimed_rows IS NULL)", name="claim_has_rows"
         ),

@@ -1,0 +1,116 @@
+"""The gauges of what the store holds. Every replica reports the same ones."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import product
+
+from prometheus_client.core import GaugeMetricFamily
+
+from consumers.labels import Labels, Names
+from schemas.vocabulary import OPEN_STATES, Breaker, GateKind
+from store.census import Census
+
+PREFIX = "exception_router_"
+
+_CHEAP = 0.25  # seconds
+_RESTS_FOR = 20  # times as long as it took
+
+
+class SharedGauges:
+    def __init__(self, take_census: Callable[[], Census | None]) -> None:
+        self._take, self._taking = take_census, threading.Lock()
+        self._census: Census | None = None
+        self._good_until = 0.0
+
+    def collect(self, labels: Labels) -> Iterator[GaugeMetricFamily]:
+        """None while the store is down."""
+        if census := self._latest():
+            yield from _of_cases(census, labels)
+            yield from _of_gates(census, labels)
+            yield from _of_records(census)
+
+    def _latest(self) -> Census | None:
+        """A census that was slow is used again, so that scrapes never load the store."""
+        with self._taking:
+            if (began := time.monotonic()) >= self._good_until:
+                self._census = self._take()
+                took = time.monotonic() - began
+                slow = self._census is not None and took > _CHEAP
+                self._good_until = began + min(_RESTS_FOR * took, 60) if slow else 0
+            return self._census
+
+
+def gauge(
+    name: str, meaning: str, labels: str, values: Iterable[tuple[str | tuple[str, ...], float]]
+) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(PREFIX + name, meaning, labels=labels.split())
+    for key, value in values:
+        family.add_metric([key] if isinstance(key, str) else key, value)
+    return family
+
+
+def _of_cases(census: Census, labels: Labels) -> Iterator[GaugeMetricFamily]:
+    owners = labels.owners
+    by_state = ((state.value, census.open_cases[state]) for state in OPEN_STATES)
+    yield gauge("open_cases", "Cases that have not ended.", "state", by_state)
+    overdue = _summed(census.overdue, owners)
+    yield gauge("overdue_cases", "Open cases whose owner has missed a target.", "owner", overdue)
+    latest_first = sorted(census.oldest_open.items(), key=lambda each: -each[1])
+    oldest = {owners.of(owner): at for owner, at in latest_first}
+    yield gauge(
+        "oldest_open_case_timestamp_seconds",
+        "When the owner's oldest open case was opened.",
+        "owner",
+        ((owner, _seconds(oldest.get(owner))) for owner in owners.every),
+    )
+    yield gauge(
+        "oldest_due_timer_timestamp_seconds",
+        "The due time of the longest overdue retry or other timer.",
+        "",
+        [((), _seconds(census.oldest_due))],
+    )
+
+
+def _of_gates(census: Census, labels: Labels) -> Iterator[GaugeMetricFamily]:
+    yield gauge(
+        "retries_waiting",
+        "Retries that are due, and wait for a rate, a breaker or a pause.",
+        "dependency",
+        _summed(census.waiting, labels.dependencies),
+    )
+    named = [(gate, labels.gates[gate.kind].of(gate.name)) for gate in census.gates]
+    tripped = Counter((name, g.breaker) for g, name in named if g.kind is GateKind.DEPENDENCY)
+    every = product(labels.dependencies.every, (Breaker.OPEN, Breaker.RECOVERING))
+    meaning = "Dependencies whose breaker is in that state."
+    yield gauge("breakers", meaning, "dependency state", ((key, tripped[key]) for key in every))
+    paused = Counter((gate.kind, name) for gate, name in named if gate.paused)
+    keys = [(kind, name) for kind in GateKind for name in labels.gates[kind].every]
+    meaning = "Dependencies and workflows that are paused."
+    yield gauge("paused", meaning, "kind name", ((key, paused[key]) for key in keys))
+
+
+def _of_records(census: Census) -> Iterator[GaugeMetricFamily]:
+    counts = ((state, count) for state, (count, _) in census.records.items())
+    yield gauge("outbox_records", "Records that have yet to reach Kafka.", "state", counts)
+    oldest = ((state, _seconds(at)) for state, (_, at) in census.records.items())
+    yield gauge("outbox_oldest_timestamp_seconds", "When the first was decided.", "state", oldest)
+    yield gauge(
+        "consumer_lag_records", "Input that is yet to be read.", "topic", census.lag.items()
+    )
+    read_to = [((), _seconds(census.read_to))]
+    yield gauge("input_read_timestamp_seconds", "All older input has been read.", "", read_to)
+    recovering = [((), census.recovering)]
+    yield gauge("recovering", "1 while a restored store is catching up.", "", recovering)
+
+
+def _summed(counts: Mapping[str, int], names: Names) -> Iterable[tuple[str, int]]:
+    summed = dict.fromkeys(names.every, 0)
+    for name, count in counts.items():
+        summed[names.of(name)] += count
+    return summed.items()
+
+
+def _seconds(at: int | None) -> float:
+    return (at or 0) / 1000

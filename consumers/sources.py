@@ -1,0 +1,65 @@
+"""Where each source is being read, and moving it."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from consumers import topology
+from consumers.kafka.cluster import open_cluster
+from consumers.kafka.connection import Connection
+from consumers.kafka.reader import open_reader
+from consumers.kafka.source import offsets_at
+from router.times import from_datetime
+from store import positions
+from store.database import Database
+from store.positions import Partition
+
+Target = Literal["earliest", "latest"] | int | datetime
+
+
+class SourceError(Exception):
+    """The message is for the operator."""
+
+
+class Standing(NamedTuple):
+    partition: Partition
+    first: int
+    end: int
+    position: int | None  # None until a router has seen the partition
+
+
+async def survey(
+    connection: Connection, database: Database, topics: Collection[str]
+) -> tuple[list[Standing], dict[str, str]]:
+    """Each partition, and the reason for each topic that cannot be read."""
+    async with open_cluster(connection, create_topics=False) as cluster:
+        found = await cluster.ensure(dict.fromkeys(topics, topology.SOURCE))
+    every = [
+        Partition(name, topic.id, number)
+        for name, topic in sorted(found.found.items())
+        for number in range(topic.partitions)
+    ]
+    async with open_reader(connection) as reader:
+        bounds = await reader.bounds([(each.topic, each.partition) for each in every])
+    stored = await asyncio.to_thread(positions.load, database)
+    standings = [Standing(p, *bounds[p.topic, p.partition], stored.get(p)) for p in every]
+    return standings, found.unusable
+
+
+async def resolve(
+    connection: Connection, standings: Sequence[Standing], target: Target
+) -> dict[Partition, int]:
+    """The offset that the target means in each partition. Raises SourceError."""
+    if isinstance(target, datetime):
+        places = {each: (each.partition.topic, each.partition.partition) for each in standings}
+        found = await offsets_at(connection, places.values(), max(0, from_datetime(target)))
+        return {s.partition: min(found.get(place, s.end), s.end) for s, place in places.items()}
+    if not isinstance(target, int):
+        return {s.partition: s.first if target == "earliest" else s.end for s in standings}
+    if len(standings) > 1:
+        raise SourceError("an offset belongs to one partition; say which, with --partition")
+    (only,) = standings
+    if not only.first <= target <= only.end:
+        raise SourceError(f"that partition's offsets run from {only.first} to {only.end}")
+    return {only.partition: target}

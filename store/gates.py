@@ -1,0 +1,89 @@
+"""The gates. They are locked after items, and before anything else that a decision writes."""
+
+from collections.abc import Collection, Iterable, Mapping
+from copy import copy
+from dataclasses import asdict
+
+import orjson
+import sqlalchemy as sa
+
+from router.gates.gate import Gate
+from router.gates.gates import Gates
+from router.policy.policy import Policy
+from schemas.vocabulary import Breaker
+from store.database import Database, Upsert
+from store.statements import Bulk
+from store.tables import cases, gates
+
+_COLUMNS = ["key", "due_at", "used_at", "holding", "body"]
+
+
+def _upsert(database: Database) -> Upsert:
+    insert = database.upsert(gates)
+    latest = {name: insert.excluded[name] for name in _COLUMNS[1:]}
+    return insert.on_conflict_do_update(index_elements=["key"], set_=latest)
+
+
+_SET = Bulk(_COLUMNS, _upsert)
+
+
+class Locked:
+    """Some gates, for the length of a transaction."""
+
+    def __init__(
+        self, database: Database, connection: sa.Connection, keys: Collection[str]
+    ) -> None:
+        self._database, self._connection = database, connection
+        if keys:
+            database.lock(connection, gates, keys)
+        self._before = read(database, connection, keys)
+
+    def consult(self, policy: Policy, now: int, read_to: int = 0) -> Gates:
+        return Gates(map(copy, self._before.values()), policy, now, read_to)
+
+    def save(self, consulted: Gates) -> list[Gate]:
+        """After the cases have been written. Returns those whose breakers have moved."""
+        after = consulted.by_key
+        for key in self._drained([key for key, gate in after.items() if gate.queued]):
+            after[key].queued = False
+        consulted.settle()
+        changed = [gate for key, gate in after.items() if gate != self._before[key]]
+        _SET.run(self._database, self._connection, [_row(gate) for gate in changed])
+        return [gate for gate in changed if gate.breaker != self._before[gate.key].breaker]
+
+    def _drained(self, keys: Iterable[str]) -> list[str]:
+        """A case joins a queue only under its gate's lock, so an empty one stays empty."""
+        first = sa.select(cases.c.waits_at).where(cases.c.waits_at == sa.bindparam("gate"))
+        # Ordered, so that PostgreSQL takes the index however many it expects to find.
+        first = first.order_by(cases.c.retries).limit(1)
+        return [key for key in keys if not self._connection.scalar(first, {"gate": key})]
+
+
+def read(
+    database: Database, connection: sa.Connection, keys: Collection[str]
+) -> Mapping[str, Gate]:
+    """One for each key. A gate with no row has nothing against anyone."""
+    stored = {
+        key: body
+        for wanted in database.among(gates.c.key, keys)
+        for key, body in connection.execute(sa.select(gates.c.key, gates.c.body).where(wanted))
+    }
+    return {key: _to_gate(stored[key]) if stored.get(key) else Gate(key) for key in keys}
+
+
+def holding(connection: sa.Connection) -> list[Gate]:
+    """Those that are paused, have a queue, or whose breaker is not closed."""
+    query = sa.select(gates.c.body).where(gates.c.holding == sa.true())
+    return [_to_gate(body) for body in connection.scalars(query)]
+
+
+def _row(gate: Gate) -> tuple[object, ...]:
+    is_holding = gate.paused or gate.queued or gate.breaker is not Breaker.CLOSED
+    body = orjson.dumps(asdict(gate) | {"failed": hex(gate.failed)})
+    return gate.key, gate.due_at, gate.used_at, is_holding, body
+
+
+def _to_gate(body: bytes) -> Gate:
+    fields = orjson.loads(body)
+    fields |= {"failed": int(fields["failed"], 16), "breaker": Breaker(fields["breaker"])}
+    return Gate(**fields)
