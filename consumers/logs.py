@@ -3,15 +3,27 @@
 import logging
 import sys
 import traceback
+from contextlib import suppress
 
 import structlog
 from structlog.typing import Processor
+
+
+class _Writer(structlog.WriteLogger):
+    """A line that cannot be written, as on a full disk, is dropped. It must not stop routing."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = msg
 
 
 def configure(level: str) -> None:
     renderer: Processor = structlog.processors.JSONRenderer()
     if sys.stderr.isatty():
         renderer = structlog.dev.ConsoleRenderer()
+    writer = _Writer(sys.stderr)
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
@@ -19,7 +31,7 @@ def configure(level: str) -> None:
             renderer,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level.lower()),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: writer,
     )
     # Libraries' own lines can quote records, and aiokafka writes one for every 10 ms of an outage.
     # What they mean reaches us as an exception, and is logged once.

@@ -177,6 +177,7 @@ class Postgres(Database):
         "application_name": "exception-router",
     }
 
+    _STALLED_AFTER = 8  # seconds
     # The server's own timeout misses a client that froze in the middle of a pipeline.
     _END_STALLED = sa.text("""
         WITH ours AS MATERIALIZED (
@@ -185,7 +186,8 @@ class Postgres(Database):
             WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
             AND application_name = current_setting('application_name')
         ), stalled AS MATERIALIZED (
-            SELECT pid FROM ours WHERE wait_event_type = 'Client' AND silent > interval '8 s'
+            SELECT pid FROM ours
+            WHERE wait_event_type = 'Client' AND silent > make_interval(secs => :after)
             AND (silent > interval '45 s' OR pid IN (
                 SELECT unnest(pg_blocking_pids(pid)) FROM ours WHERE wait_event_type = 'Lock'
             ))
@@ -241,7 +243,7 @@ class Postgres(Database):
 
     def end_stalled_sessions(self) -> int:
         with self.reading() as connection:
-            return len(connection.execute(self._END_STALLED).all())
+            return len(connection.execute(self._END_STALLED, {"after": self._STALLED_AFTER}).all())
 
 
 def open_database(url: str, clock: Clock | None = None, *, as_router: bool = True) -> Database:

@@ -53,7 +53,9 @@ def routes(needs: Needs) -> APIRouter:
             async def guarded(request: Request) -> Response:
                 request.state.actor = await run_in_threadpool(_admitted, request, needs)
                 body = await read_body(request)
-                if self.body_field and (body or self.body_field.field_info.is_required()):
+                if self.body_field:
+                    if not (body or self.body_field.field_info.is_required()):
+                        body = b"{}"
                     request = _JsonRequest(request, await run_in_threadpool(_parsed, body))
                 request.state.body = body
                 return await handle(request)

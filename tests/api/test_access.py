@@ -20,7 +20,7 @@ PROXY = {"X-Forwarded-User": "Zoë".encode(), "X-Forwarded-Groups": "staff, busi
 
 
 def test_every_route_needs_identity_and_a_role(desk):
-    assert len(ROUTES) == 16
+    assert len(ROUTES) == 22
     nobody, sender, viewer = desk.api(), desk.api("sender"), desk.api("viewer")
     for method, path in ROUTES:
         for stranger in (nobody, Api(desk.url, "exr_guess"), Api(desk.url, "guess")):

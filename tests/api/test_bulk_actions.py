@@ -75,7 +75,7 @@ def test_cancelling_leaves_the_rest_as_they_are(desk, denied):
     assert other.request("POST", f"{path}/cancel").status_code == 403
     assert other.request("GET", path).status_code == 403
 
-    in_hand = bulk.next_part(desk.store.database)
+    in_hand = bulk.next_part(desk.store.database, desk.store.policy)
     cancelled = starter.post(f"{path}/cancel")
     bulk.advance(desk.store.database, in_hand, in_hand.members, desk.context.terms)
     assert (cancelled["state"], cancelled["cancelled_by"]) == ("cancelled", "ada")
@@ -130,7 +130,7 @@ def test_dead_letters_go_through_intake_again_once_the_policy_is_fixed(desk, api
 
 def test_a_case_that_the_router_fails_on_is_counted_and_passed_over(desk, api, denied):
     job = api.post("bulk-actions", RETRY)
-    part = bulk.next_part(desk.store.database)
+    part = bulk.next_part(desk.store.database, desk.store.policy)
     bulk.advance(desk.store.database, part, part.members[:1], None)
     desk.run_bulk_actions()
     assert [api.finished(job)[name] for name in ("done", "skipped")] == [9, {"failed": 1}]

@@ -5,26 +5,12 @@ import json
 import threading
 
 import pytest
-from click.testing import CliRunner
 
-from console.cli import main
 from console.local.programs import free_ports
 from tests.support.events import TIMED_OUT, UNAUTHORIZED, event, failure
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
-
-
-@pytest.fixture
-def run(desk, store_url):
-    def run(*arguments, status=0, stdin=None, **variables):
-        settings = {"EXR_HTTP_ADDRESS": desk.url.removeprefix("http://"), "EXR_URL": None}
-        settings |= {"EXR_TOKEN": desk.admin.token, "EXR_STORE": store_url} | variables
-        result = CliRunner().invoke(main, arguments, stdin, settings, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return run
 
 
 def test_a_token_is_printed_alone_and_works_until_it_is_revoked(run):

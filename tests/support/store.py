@@ -20,6 +20,7 @@ class Store:
         self.policy = policy()
         self.database = open_database(url, clock=lambda: self.now)
         self._offsets = itertools.count()
+        self.committed = lambda tally: None
         migrate(self.database)
 
     def records(self, *values, headers=None):
@@ -38,6 +39,7 @@ class Store:
             policy=self.policy,
             dedup_window=14 * DAY,
         )
+        self.committed(tally)
         return dict(+tally.results)
 
     def send(self, *values, headers=None):
@@ -48,8 +50,11 @@ class Store:
         while (due := timers.due(self.database)).item_keys or due.gates:
             for gate in due.gates:
                 keys = timers.next_in_line(self.database, gate, self.policy, self.now)
-                timers.fire(self.database, keys, self.policy, turn=gate, read_to=self.now)
-            timers.fire(self.database, due.item_keys, self.policy, read_to=self.now)
+                self._fire(keys, gate)
+            self._fire(due.item_keys, None)
+
+    def _fire(self, keys, turn):
+        self.committed(timers.fire(self.database, keys, self.policy, turn=turn, read_to=self.now))
 
     def publish(self, obstacle=lambda row: None):
         """Claims a batch and settles it as committed. Returns its records."""

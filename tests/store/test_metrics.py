@@ -1,0 +1,80 @@
+"""What the metrics say of a real store."""
+
+from consumers.health import Health
+from consumers.metrics import Metrics
+from router.gates.gate import Gate
+from schemas.durations import DAY, MINUTE
+from schemas.vocabulary import Breaker, GateKind
+from store import census, pauses
+from store.census import Census
+from store.tally import Tally
+from tests.support.events import UNAUTHORIZED, failure, policy
+
+POLICY = """
+defaults: {retry: {max_age: 1h}}
+workflows: {invoices: {steps: {post: {dependency: erp}}}}
+"""
+
+
+def samples(metrics):
+    return {
+        ":".join([each.name.removeprefix("exception_router_"), *each.labels.values()]): each.value
+        for family in metrics.registry.collect()
+        for each in family.samples
+    }
+
+
+def test_they_count_what_happened(store):
+    store.policy = policy(POLICY)
+    metrics = Metrics(Health(), lambda: census.take(store.database))
+    metrics.policy_loaded(store.policy)
+    store.committed, began = metrics.count, store.now
+    pauses.pause(store.database, GateKind.DEPENDENCY, "erp", "ada", None, store.policy)
+    store.send(failure(item=1), failure("odd", 2), failure(UNAUTHORIZED, 3))
+    store.send(failure(item=4, attempt=5))
+    store.now += MINUTE
+    assert began < samples(metrics)["oldest_due_timer_timestamp_seconds"] * 1000 <= began + 5000
+    store.wait(0)
+    assert {
+        "failures_total:transient": 2,
+        "failures_total:unknown": 1,
+        "budgets_spent_total:attempts": 1,
+        "retries_waiting:erp": 1,
+        "paused:dependency:erp": 1,
+        "paused:workflow:invoices": 0,
+        "oldest_due_timer_timestamp_seconds": 0,
+        "oldest_open_case_timestamp_seconds:engineering": began / 1000,
+        "oldest_open_case_timestamp_seconds:business": 0,
+        "outbox_records:waiting": 3,
+        "outbox_oldest_timestamp_seconds:waiting": began / 1000,
+    }.items() <= samples(metrics).items()
+
+    store.wait(2 * DAY)
+    assert {
+        "budgets_spent_total:age": 1,
+        "retries_waiting:erp": 0,
+        "deadlines_missed_total:engineering": 2,
+        "overdue_cases:engineering": 2,
+    }.items() <= samples(metrics).items()
+
+
+def test_100000_invented_names_add_no_series():
+    names = [f"invented-{n}" for n in range(100_000)]
+    counts, held, tally = dict.fromkeys(names, 1), Census(), Tally()
+    metrics = Metrics(Health(), lambda: held)
+    metrics.policy_loaded(policy(POLICY))
+    before = samples(metrics).keys()
+
+    held.waiting = held.overdue = held.oldest_open = counts
+    held.gates = [
+        Gate(f"{kind}:{name}", paused_at=1, breaker=Breaker.OPEN)
+        for kind in GateKind
+        for name in names
+    ]
+    tally.probes.update(names)
+    tally.missed.update(("overdue", name) for name in names)
+    metrics.count(tally)
+    after = samples(metrics)
+    assert after.keys() == before
+    counted = ("retries_waiting:other", "breakers:other:open", "paused:workflow:other")
+    assert {after[name] for name in (*counted, "probes_total:other")} == {100_000}
