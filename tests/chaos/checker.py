@@ -29,7 +29,32 @@ def check(evidence):
         violations += [Violation(kind, case.item_id or case.id, what) for kind, what in _case(case)]
     for item in found.items:
         violations += [Violation(kind, item.id, what) for kind, what in _item(item)]
+    for step, its in grouped(found.items, lambda item: item.step).items():
+        releases = sorted((e for item in its for e in item.releases.values()), key=lambda e: e.at)
+        violations += [Violation(OVER_BUDGET, step, what) for what in _pace(step, releases)]
     return violations
+
+
+def _pace(step, releases):
+    """Of all routers' releases to one dependency, by the store's clock."""
+    if step == terms.LIMITED:
+        interval, spent_to = 1000 / terms.RETRIES_PER_SECOND, 0
+        for entry in releases:
+            # So no stretch of time, of any length, has more than its share and one burst.
+            spent_to = max(spent_to + interval, entry.at - terms.BURST)
+            if spent_to > entry.at:
+                yield f"a retry at {entry.at} was above its rate"
+                spent_to = entry.at
+    in_a_row = last_at = 0
+    for entry in releases:
+        if entry.kind != items.PROBE:
+            in_a_row = 0
+            continue
+        if step != terms.GUARDED:
+            yield f"a probe went at {entry.at}, and it has no breaker"
+        elif entry.at - last_at < terms.least_gap(in_a_row):
+            yield f"a probe went {entry.at - last_at} ms after number {in_a_row} in a row"
+        in_a_row, last_at = in_a_row + 1, entry.at
 
 
 def _message_ids(outputs):
@@ -144,7 +169,7 @@ def _retries(item):
 
 def _budget(item, record, failure):
     attempt = _attempt(record)
-    allowed = item.allowed_attempts(attempt)
+    allowed = terms.MAX_ATTEMPTS + item.probes(attempt)
     if max(attempt, (failure.stated or 0) + 1) > allowed:
         yield OVER_BUDGET, f"attempt {attempt} was sent after {allowed} had been made or stated"
     if (claimed := int(record.headers["exr-max-attempts"])) != allowed:
@@ -156,10 +181,8 @@ def _budget(item, record, failure):
 def _timing(item, record, failure, due_at):
     """By the brokers' times alone, and again by the history's, which a backlog does not blur."""
     attempt = _attempt(record)
-    release, least = (
-        item.releases[attempt],
-        max(terms.least_delay(failure.ran), failure.retry_after),
-    )
+    release, spent = item.releases[attempt], failure.ran - item.probes(failure.ran)
+    least = max(terms.least_delay(spent), failure.retry_after)
     heard = [e.at for e in item.history if e.has_event and e.revision < release.revision]
     waits = {"on the topics": record.at - failure.at}
     if len(heard) >= failure.ran:
@@ -199,7 +222,7 @@ def _destination(item, last):
         return last.nature.topic
     if item.is_held_by(last):
         return terms.BUSINESS
-    spent = max(last.ran, last.stated or 0) >= item.allowed_attempts(last.ran)
+    spent = max(last.ran, last.stated or 0) >= terms.MAX_ATTEMPTS + item.probes(last.ran)
     if spent or last.at > item.failures[1].occurred_at + terms.MAX_AGE:
         return terms.DEAD_LETTERS
     # That step's worker says nothing, or names the wrong attempt.

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from tests.chaos import terms
 from tests.chaos.evidence import milliseconds
 
-RELEASES = ("retry_released", "probe_released")
+PROBE = "probe_released"
+RELEASES = ("retry_released", PROBE)
 
 
 class Report(NamedTuple):
@@ -51,9 +52,9 @@ class Item:
         """By attempt. The workload never skips one, so the first release is of attempt 2."""
         return dict(enumerate((each for each in self.history if each.kind in RELEASES), start=2))
 
-    def allowed_attempts(self, by_attempt):
-        probes = [n for n, entry in self.releases.items() if entry.kind == "probe_released"]
-        return terms.MAX_ATTEMPTS + sum(attempt <= by_attempt for attempt in probes)
+    def probes(self, up_to):
+        """How many of its attempts, up to that one, were probes, which a budget does not count."""
+        return sum(n <= up_to and entry.kind == PROBE for n, entry in self.releases.items())
 
     def is_held_by(self, failure):
         return self.step == terms.UNSAFE and failure.nature.maybe_applied

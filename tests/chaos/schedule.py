@@ -61,7 +61,8 @@ def _draw(random, kind, *, harsh):
     if kind == REBALANCE:
         return Fault(kind, 0, seconds / 2, (UNNAMED,))
     if kind in _OF_ROUTERS:
-        step = random.choice([*PUBLISHING, STORING, None] if harsh else [SENT, COMMITTED])
+        usual = [SENT, COMMITTED] if kind == KILL else [SENT, COMMITTED, STORING]
+        step = random.choice([*PUBLISHING, STORING, None] if harsh else usual)
         if kind == FREEZE:
             seconds = random.uniform(_PAST_THE_SESSION, 25) if harsh else _PAST_THE_SESSION
         return Fault(kind, 0, seconds, () if step else (random.choice(ROUTERS),), step)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tests.chaos import checker, schedule
 from tests.chaos.evidence import Evidence
-from tests.chaos.items import grouped
+from tests.chaos.items import PROBE, grouped
 
 _EXAMPLES = 5
 
@@ -47,7 +47,7 @@ class Summary:
             (f"faults: {len(self.faults)}", [f"{k}: {kinds[k]}" for k in schedule.KINDS]),
             (f"cases: {len(cases)}", _counted(case.state for case in cases)),
             (f"records: {len(outputs)}", _counted(record.topic for record in outputs)),
-            (f"probes: {entries['probe_released']}", []),
+            (f"probes: {entries[PROBE]}", []),
             (f"records of aborted transactions: {self.aborted}", []),
             ("seconds until another router published:", self._failovers()),
             (f"seconds: {self.seconds:.0f}", []),

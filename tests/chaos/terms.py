@@ -21,7 +21,7 @@ MAX_AGE = 24 * 3600 * 1000
 # Each step calls a dependency of the same name.
 PLAIN = "fetch-rate"
 UNSAFE = "charge"  # the one that is not idempotent
-LIMITED, RETRIES_PER_SECOND = "post-to-ledger", 30
+LIMITED, RETRIES_PER_SECOND, BURST = "post-to-ledger", 25, 200
 GUARDED = "ask-bank"  # the one with a breaker
 IMPATIENT, ANSWER_WITHIN = "notify", 2000
 
@@ -53,6 +53,11 @@ POLICY = {
             }
         }
     },
+    "dependencies": {
+        "*": {"breaker": False},
+        LIMITED: {"retries_per_second": RETRIES_PER_SECOND, "breaker": False},
+        GUARDED: {"breaker": True},
+    },
 }
 
 
@@ -73,5 +78,9 @@ NATURES = {
 }
 
 
-def least_delay(failed_attempt):
-    return min(INITIAL_DELAY * MULTIPLIER ** (failed_attempt - 1), MAX_DELAY) * (1 - JITTER)
+def least_delay(attempts_spent):
+    return min(INITIAL_DELAY * MULTIPLIER ** (attempts_spent - 1), MAX_DELAY) * (1 - JITTER)
+
+
+def least_gap(probes_in_a_row):
+    return min(2**probes_in_a_row, 15) * 1000

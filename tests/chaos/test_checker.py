@@ -7,6 +7,7 @@ import pytest
 
 from tests.chaos import terms
 from tests.chaos.checker import DOUBLED, EARLY, LIMBO, LOST, OVER_BUDGET, UNSAFE, WRONG, check
+from tests.chaos.items import PROBE
 from tests.chaos.made_up import Story, told, unreadable
 from tests.chaos.terms import BUSINESS, DEAD_LETTERS, ENGINEERING, MAX_ATTEMPTS
 from tests.support.rig import ROOT
@@ -149,6 +150,35 @@ def test_a_budget_may_not_grow_by_itself():
     story = recovered()
     story.outputs[1].headers["exr-max-attempts"] = str(MAX_ATTEMPTS + 1)
     assert kinds(told(story)) == {OVER_BUDGET}
+
+
+def released_at(times, step, **options):
+    stories = [Story(f"P-{number}", step).fails().is_scheduled() for number in range(len(times))]
+    for story, at in zip(stories, times, strict=True):
+        story.is_retried(after=5000 + at, **options).succeeds()
+    return told(*stories)
+
+
+def test_a_rate_allows_one_burst_and_no_more():
+    assert check(released_at([0] * 6 + [40, 80], terms.LIMITED)) == []
+    assert kinds(released_at([0] * 7, terms.LIMITED)) == {OVER_BUDGET}
+    assert kinds(released_at([0] * 6 + [40, 79], terms.LIMITED)) == {OVER_BUDGET}
+    assert kinds(released_at(range(0, 39 * 300, 39), terms.LIMITED)) == {OVER_BUDGET}
+
+
+def test_probes_are_few_and_only_through_a_breaker():
+    backing_off = [0, 2000, 6000, 14_000, 29_000]
+    assert check(released_at(backing_off, terms.GUARDED, kind=PROBE)) == []
+    assert kinds(released_at([0, 2000, 5999], terms.GUARDED, kind=PROBE)) == {OVER_BUDGET}
+    assert kinds(released_at([0], terms.PLAIN, kind=PROBE)) == {OVER_BUDGET}
+
+
+def test_a_probe_earns_exactly_one_more_attempt():
+    def probed(then):
+        return told(Story(step=terms.GUARDED).retries(1, kind=PROBE).retries(then).succeeds())
+
+    assert check(probed(MAX_ATTEMPTS - 1)) == []
+    assert kinds(probed(MAX_ATTEMPTS)) == {OVER_BUDGET}
 
 
 def test_a_backlog_does_not_hide_an_early_retry():
