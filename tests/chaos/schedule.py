@@ -61,7 +61,7 @@ def _draw(random, kind, *, harsh):
     if kind == REBALANCE:
         return Fault(kind, 0, seconds / 2, (UNNAMED,))
     if kind in _OF_ROUTERS:
-        usual = [SENT, COMMITTED] if kind == KILL else [SENT, COMMITTED, STORING]
+        usual = [SENT] if kind == KILL else [COMMITTED, STORING]
         step = random.choice([*PUBLISHING, STORING, None] if harsh else usual)
         if kind == FREEZE:
             seconds = random.uniform(_PAST_THE_SESSION, 25) if harsh else _PAST_THE_SESSION

@@ -22,5 +22,6 @@ def test_every_promise_is_kept_through_every_kind_of_fault():
     lines = [line.strip() for line in said.splitlines()]
     assert {"violations: 0", "router crashes: 0", "router errors: 0"} <= set(lines), said
     counts = dict(line.rpartition(": ")[::2] for line in lines)
-    for name in (*schedule.KINDS, "completed", "needs_review", "retry-with-delay", "dead-letter"):
+    seen = ("completed", "needs_review", "retry-with-delay", "dead-letter", "probes")
+    for name in (*schedule.KINDS, *seen, "records of aborted transactions"):
         assert int(counts[name]) > 0, said

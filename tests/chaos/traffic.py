@@ -26,7 +26,7 @@ class Traffic:
         self._client, self._seed, self._rate = client, seed, rate
         self._most_unread = rate * _BACKLOG_SECONDS
         self.loading, self.answering = False, True
-        self.bank_is_down = False
+        self.bank_is_down, self._probed = False, False
         self.sent = self.acknowledged = 0
         self.taken = 0  # by the routers, going by their group's offsets
         self.batch_times = []  # when each batch that the routers committed reached Kafka
@@ -95,7 +95,9 @@ class Traffic:
             self.batch_times.append(message.timestamp()[1])
         elif self.answering:
             headers = {name: value.decode() for name, value in message.headers()}
-            packet, down = json.loads(message.value()), self.bank_is_down
+            # The first outage lasts until the breaker has opened, however slow the machine.
+            self._probed |= int(headers["exr-max-attempts"]) > terms.MAX_ATTEMPTS
+            packet, down = json.loads(message.value()), self.bank_is_down or not self._probed
             self._queue(workload.answer(self._seed, packet, headers, now(), bank_is_down=down))
 
     def _queue(self, sendings):

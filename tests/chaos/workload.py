@@ -5,6 +5,7 @@ checker which attempt really ran and how it went, whatever the event's headers c
 """
 
 import json
+from copy import deepcopy
 from datetime import UTC, datetime
 from random import Random
 from typing import NamedTuple
@@ -16,6 +17,7 @@ SUCCEEDED, SILENT = "succeeded", "silent"
 _TRANSIENT = ("throttled", "unavailable", "timed out")
 _GARBLED = (None, "", "banana", "0", "-3", "NaN")
 _REPEATED = 0.08
+_FIRST_OUTAGE = 20  # items, so that even a short run opens the breaker
 
 
 class Sending(NamedTuple):
@@ -52,15 +54,20 @@ def _script(random):
 def begin(seed, number, now):
     """The records with which an item starts. `now` is in milliseconds."""
     random, item = Random(f"{seed}/{number}"), f"P-{number}"
+    if number < _FIRST_OUTAGE:
+        return _failing(random, item, terms.GUARDED, ["unavailable", SUCCEEDED], now)
     draw = random.random()
     if draw < 0.03:
         unreadable = [b"\xff\xfe" + random.randbytes(20), b'{"workflow": "pay', b'{"step": "x"}']
         return [Sending(random.randrange(PARTITIONS), item.encode(), random.choice(unreadable), {})]
     if draw < 0.10:
         return _cancelled(random, item, now)
-    step, runs = _script(random)
     too_old = draw < 0.12
-    event = _event(item, step, 1, runs[0], now - too_old * 2 * terms.MAX_AGE)
+    return _failing(random, item, *_script(random), now - too_old * 2 * terms.MAX_AGE)
+
+
+def _failing(random, item, step, runs, at):
+    event = _event(item, step, 1, runs[0], at)
     event["payload"] = {"runs": runs, "cents": random.randrange(10**6)}
     return _sendings(random, _perhaps_with_retry_after(random, event), {})
 
@@ -105,7 +112,7 @@ def _event(item, step, attempt, how, at):
         "item_id": item,
         "occurred_at": datetime.fromtimestamp(at / 1000, UTC).isoformat(),
         "context": {"ran": attempt, "how": how},
-        **json.loads(json.dumps(said)),
+        **deepcopy(said),
     }
 
 
