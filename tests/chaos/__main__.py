@@ -26,7 +26,7 @@ def _read_plan():
         "--without", choices=["fencing", "deduplication"], help="the run should then fail"
     )
     given = {name: v for name, v in vars(parser.parse_args()).items() if v is not None}
-    plan = Plan(**{"without": None} | (_SHORT if given.pop("short") else _FULL) | given)
+    plan = Plan(**{"without": None} | (_SHORT if given["short"] else _FULL) | given)
     if plan.rate < 1:
         parser.error("--rate must be 1 or more")
     return plan

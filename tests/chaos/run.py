@@ -24,6 +24,7 @@ _TOPICS = {
     ),
     **dict.fromkeys(terms.OUTPUTS, (OUTPUT_PARTITIONS, {})),
 }
+_DRAINED_A_SECOND = 500  # a longer run may leave longer queues at the rate and the breaker
 _UNSETTLED = ["retry_scheduled", "awaiting_outcome"]
 _SAMPLED_ONE_IN = 100  # events, for each case whose events are read back
 
@@ -98,6 +99,10 @@ class _Run:
 
     def _carry_on_until(self, events):
         """Returns when that many have been sent, and the routers are publishing."""
+        if not self._plan.short:
+            # Timers resume last. Without this wait, few faults would find a retry on its way out.
+            since = now()
+            self._until(lambda: self._traffic.last_retry_at > since, "no retry leaves any more")
         while True:
             resumed = partial(self._traffic.first_batch_after, now())
             self._until(resumed, "the routers stopped publishing")
@@ -124,7 +129,8 @@ class _Run:
         traffic.loading = False
         self._until(self._cluster.is_whole, "Kafka did not recover")
         self._until(self._all_ready, "the routers did not become ready again")
-        self._until(self._has_settled, "the cases did not settle")
+        draining = traffic.sent / _DRAINED_A_SECOND
+        self._until(self._has_settled, "the cases did not settle", PATIENCE + draining)
         # A retry that crossed with its case's success may still be with the worker.
         traffic.answering = False
         self._tend()
@@ -146,8 +152,8 @@ class _Run:
                 return outbox == [0, 0] and traffic.sent == sent
         return False
 
-    def _until(self, condition, otherwise):
-        deadline = time.monotonic() + PATIENCE
+    def _until(self, condition, otherwise, patience=PATIENCE):
+        deadline = time.monotonic() + patience
         while not condition():
             if time.monotonic() > deadline:
                 raise StuckError(otherwise)

@@ -16,6 +16,7 @@ class Plan(NamedTuple):
     events: int
     faults: int
     rate: int
+    short: bool
     without: str | None
 
 

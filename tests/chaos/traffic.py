@@ -30,6 +30,7 @@ class Traffic:
         self.sent = self.acknowledged = 0
         self.taken = 0  # by the routers, going by their group's offsets
         self.batch_times = []  # when each batch that the routers committed reached Kafka
+        self.last_retry_at = 0
         self._later, self._order = [], itertools.count()
         self._stopping, self._failure = threading.Event(), None
         self._threads = [
@@ -94,6 +95,7 @@ class Traffic:
         elif message.topic() == terms.STATE:
             self.batch_times.append(message.timestamp()[1])
         elif self.answering:
+            self.last_retry_at = max(self.last_retry_at, message.timestamp()[1])
             headers = {name: value.decode() for name, value in message.headers()}
             # The first outage lasts until the breaker has opened, however slow the machine.
             self._probed |= int(headers["exr-max-attempts"]) > terms.MAX_ATTEMPTS

@@ -43,8 +43,8 @@ def _script(random):
         (8, terms.UNSAFE, ["timed out"]),
         (5, terms.UNSAFE, ["throttled", "timed out"]),
         (5, terms.UNSAFE, ["unavailable", "throttled", SUCCEEDED]),
-        (6, terms.LIMITED, [*transient(1, 2), SUCCEEDED]),
-        (8, terms.GUARDED, ["unavailable", SUCCEEDED]),
+        (3, terms.LIMITED, [*transient(1, 2), SUCCEEDED]),
+        (5, terms.GUARDED, ["unavailable", SUCCEEDED]),
         (2, terms.IMPATIENT, ["throttled", random.choice([SILENT, "throttled"])]),
     ]
     ((_, step, runs),) = random.choices(scripts, [weight for weight, _, _ in scripts])
