@@ -1,0 +1,41 @@
+{{- /* Values that would install, and then not work or not be safe. This file renders nothing. */ -}}
+{{- $names := keys .Values.settings }}
+{{- range .Values.extraEnv }}{{ $names = append $names .name }}{{ end }}
+
+{{- if not (has "EXR_BOOTSTRAP_SERVERS" $names) }}
+{{- fail "set settings.EXR_BOOTSTRAP_SERVERS to your Kafka brokers" }}
+{{- end }}
+
+{{- if and (eq .Values.store.kind "sqlite") (gt (int .Values.replicas) 1) }}
+{{- fail "a SQLite store serves one router: for more replicas, set store.kind=postgresql" }}
+{{- end }}
+
+{{- if and (eq .Values.store.kind "postgresql") (not .Values.existingSecret) }}
+{{- fail "store.kind=postgresql needs existingSecret, a Secret that holds the store's URL" }}
+{{- end }}
+
+{{- if has "EXR_INSTANCE" $names }}
+{{- fail "EXR_INSTANCE cannot be set: a Deployment's pod has no name that is its alone and outlives it" }}
+{{- end }}
+
+{{- if or (has "EXR_STORE" $names) (has "EXR_STORE_FILE" $names) }}
+{{- fail "the store is chosen by store.kind, and PostgreSQL's URL goes in existingSecret" }}
+{{- end }}
+
+{{- range keys .Values.settings }}
+{{- if or (hasSuffix "_PASSWORD" .) (hasSuffix "_SECRET" .) }}
+{{- fail (printf "settings.%s would be there for all to read: put it in existingSecret, and set %s_FILE" . .) }}
+{{- end }}
+{{- end }}
+
+{{- if and .Values.existingPolicy (ne .Values.policy "{}") }}
+{{- fail "set policy or existingPolicy, not both" }}
+{{- end }}
+
+{{- if and .Values.strimzi.enabled (not .Values.strimzi.cluster) }}
+{{- fail "set strimzi.cluster to the name of your Kafka resource" }}
+{{- end }}
+
+{{- if and .Values.strimzi.enabled (gt (int (get .Values.strimzi.config "min.insync.replicas")) (int .Values.strimzi.replicas)) }}
+{{- fail "min.insync.replicas in strimzi.config is above strimzi.replicas, so nothing could be written" }}
+{{- end }}

@@ -1,0 +1,77 @@
+"""The Compose file, as Compose reads it, and the files that it mounts. No container is run."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from console.local.jars import KAFKA_VERSION
+from consumers.channels import delivery
+from consumers.settings import Settings
+from router.policy.load import load_policy
+from tests.deploy.queries import read_yaml
+from tests.packaging.tools import DEPLOY, output, run
+
+
+@pytest.fixture(scope="module")
+def services():
+    done = run("docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format", "json")
+    assert done.stderr == ""
+    return json.loads(output(done))["services"]
+
+
+def mounted(service, path):
+    """The repository's file that the container has at that path."""
+    (found,) = [
+        Path(each["source"], Path(path).relative_to(each["target"]))
+        for each in service["volumes"]
+        if each["type"] == "bind" and Path(path).is_relative_to(each["target"])
+    ]
+    assert found.exists()
+    return found
+
+
+def test_it_has_the_whole_stack_on_loopback_only(services):
+    assert set(services) == {"kafka", "postgres", "router", "prometheus", "alertmanager", "grafana"}
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+    assert services["kafka"]["image"] == f"apache/kafka:{KAFKA_VERSION}"
+
+
+def test_every_file_that_it_mounts_exists_and_is_read_only(services):
+    volumes = [each for service in services.values() for each in service["volumes"]]
+    binds = [each for each in volumes if each["type"] == "bind"]
+    assert {(Path(each["source"]).exists(), each["read_only"]) for each in binds} == {(True, True)}
+    build = services["router"]["build"]
+    assert Path(build["context"], build["dockerfile"]) == DEPLOY / "Dockerfile"
+
+
+def test_the_router_accepts_its_settings_and_policy(services):
+    given = services["router"]["environment"]
+    settings = Settings(**{name.removeprefix("EXR_").lower(): given[name] for name in given})
+    policy = load_policy(mounted(services["router"], settings.policy).read_bytes(), "policy.yaml")
+    assert not delivery.unusable(policy, {})
+
+    kafka, postgres = services["kafka"]["environment"], services["postgres"]["environment"]
+    assert f"://{settings.bootstrap_servers}" in kafka["KAFKA_ADVERTISED_LISTENERS"]
+    user, password = postgres["POSTGRES_USER"], postgres["POSTGRES_PASSWORD"]
+    assert settings.store == f"postgresql://{user}:{password}@postgres/{user}"
+
+
+def test_the_services_find_each_other_and_their_files(services):
+    prometheus, grafana = services["prometheus"], services["grafana"]
+    config = mounted(prometheus, "/etc/prometheus/prometheus.yml")
+    (rules,) = read_yaml(config)["rule_files"]
+    assert mounted(prometheus, f"/etc/prometheus/{rules}") == DEPLOY / "prometheus/alerts.yml"
+
+    provisioning = "/etc/grafana/provisioning"
+    (provider,) = read_yaml(mounted(grafana, f"{provisioning}/dashboards/router.yml"))["providers"]
+    home = grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
+    assert mounted(grafana, home).parent == mounted(grafana, provider["options"]["path"])
+
+    files = [path for path in (DEPLOY / "compose").rglob("*") if path.is_file()]
+    addresses = {each for path in files for each in re.findall(r"(\w+):(\d+)", path.read_text())}
+    assert {name for name, _ in addresses} == {"router", "prometheus", "alertmanager"}
+    for name, port in addresses:
+        assert int(port) in [each["target"] for each in services[name]["ports"]]
