@@ -59,6 +59,9 @@ def test_every_query_runs_on_real_metrics_and_counts_shared_state_once(rig, tmp_
         check_the_dashboards_variables(prometheus)
         check_the_rules_run_and_find_nothing_wrong(prometheus)
 
+        routers[0].kill()
+        wait_until(lambda: installations_going_down(prometheus) == ["one"])
+
 
 def when_the_dashboard_shows_the_work(prometheus):
     """A time whose samples are all in, so that a later scrape which times out changes nothing."""
@@ -134,3 +137,8 @@ def check_the_rules_run_and_find_nothing_wrong(prometheus):
 
     calm = {rule["alert"]: ("ok", "inactive") for rule in queries.RULES}
     wait_until(lambda: states() == calm, explain=states)
+
+
+def installations_going_down(prometheus):
+    pending = prometheus.query('ALERTS{alertname="ExceptionRouterDown"}')
+    return [labels["namespace"] for labels, _ in pending]
