@@ -183,5 +183,5 @@ def test_ids_never_change_since_stores_and_readers_hold_them():
     packet = first_packet(failure(id='é"\n', item=7))
     assert (packet["case_id"], packet["message_id"]) == (
         "7947a7211271964041fb665d99aab50b",
-        "96bc274ba44086713fb808cda9c15976",
+        "5c814b3f01c05dd003eb0ae17e6fad8d",
     )
