@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
-from dataclasses import asdict
+from dataclasses import fields
 
 import orjson
 import sqlalchemy as sa
@@ -16,6 +16,7 @@ from store.statements import Bulk
 from store.tables import cases, gates
 
 _COLUMNS = ["key", "due_at", "used_at", "holding", "body"]
+_FIELDS = [field.name for field in fields(Gate)]
 
 
 def _upsert(database: Database) -> Upsert:
@@ -79,11 +80,13 @@ def holding(connection: sa.Connection) -> list[Gate]:
 
 def _row(gate: Gate) -> tuple[object, ...]:
     is_holding = gate.paused or gate.queued or gate.breaker is not Breaker.CLOSED
-    body = orjson.dumps(asdict(gate) | {"failed": hex(gate.failed)})
+    body = orjson.dumps(
+        {name: getattr(gate, name) for name in _FIELDS} | {"failed": hex(gate.failed)}
+    )
     return gate.key, gate.due_at, gate.used_at, is_holding, body
 
 
 def _to_gate(body: bytes) -> Gate:
-    fields = orjson.loads(body)
-    fields |= {"failed": int(fields["failed"], 16), "breaker": Breaker(fields["breaker"])}
-    return Gate(**fields)
+    stored = orjson.loads(body)
+    stored |= {"failed": int(stored["failed"], 16), "breaker": Breaker(stored["breaker"])}
+    return Gate(**stored)

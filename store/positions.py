@@ -99,15 +99,7 @@ def report(
             key not in stored or stored[key].next_offset != mine[key].next_offset for key in mine
         ):
             raise MovedError
-        news = [
-            (
-                *key,
-                end,
-                now if caught_up else None,
-                stored[key].read_to if ago is None else now - ago,
-            )
-            for key, (_, end, caught_up, ago) in sorted(mine.items())
-        ]
+        news = [(*key, *_news(mine[key], stored[key], now)) for key in sorted(mine)]
         _REPORT.run(database, connection, news)
         stored = rows(connection)
         recovering_since = connection.scalar(sa.select(publisher.c.recovering_since))
@@ -115,3 +107,13 @@ def report(
     read_to = min((key in stored and stored[key].read_to) or 0 for key in every)
     silent_for = None if None in heard else max(0, now - min(filter(None, heard)))
     return Reading(silent_for, read_to, recovering_since)
+
+
+def _news(progress: Progress, stored: sa.Row[Any], now: int) -> tuple[int | None, ...]:
+    """What a router does not know yet stays as it was."""
+    _, end, caught_up, ago = progress
+    return (
+        stored.end_offset if end is None else end,
+        now if caught_up else None,
+        stored.read_to if ago is None else now - ago,
+    )

@@ -6,14 +6,18 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from router.cases.inputs import TimerDue
+from router.gates.gate import key
 from router.gates.gates import Gates
 from router.policy.policy import Policy
+from schemas.durations import SECOND
+from schemas.vocabulary import GateKind
 from store import gates, queues, register, tables
 from store.database import Database
 from store.tables import cases, items
 from store.tally import Tally
 
 _BATCH_CASES = 1000
+_BESIDE_A_GATE = 200
 _BATCH_GATES = 20
 _TAKEN_FOR = 50  # milliseconds to leave the timers that another router is firing
 
@@ -35,7 +39,9 @@ def due(database: Database) -> Due:
         keys, turns = [], []
         if first_case is not None and first_case <= now:
             overdue = sa.select(cases.c.item_key, cases.c.size).where(cases.c.due_at <= now)
-            keys = _free(database, connection, overdue.order_by(cases.c.due_at), _BATCH_CASES)
+            # A gate that waits long for its turn loses some of its rate.
+            limit = _BESIDE_A_GATE if first_gate and first_gate <= now + SECOND else _BATCH_CASES
+            keys = _keys(_free(database, connection, overdue.order_by(cases.c.due_at), limit))
         if first_gate is not None and first_gate <= now:
             query = sa.select(tables.gates.c.key).where(at <= now).order_by(at)
             turns = list(connection.scalars(query.limit(_BATCH_GATES)))
@@ -48,8 +54,14 @@ def next_in_line(database: Database, gate: str, policy: Policy, read_to: int) ->
     with database.reading() as connection:
         found = gates.read(database, connection, [gate]).values()
         room = Gates(found, policy, database.now(connection), read_to).allowance(gate, _BATCH_CASES)
-        queue = sa.select(cases.c.item_key, cases.c.size).where(cases.c.waits_at == gate)
-        return _free(database, connection, queue.order_by(cases.c.retries, cases.c.queued_at), room)
+        queue = sa.select(*cases.c["item_key", "size", "workflow"]).where(cases.c.waits_at == gate)
+        queue = queue.order_by(cases.c.retries, cases.c.queued_at)
+        first = _free(database, connection, queue, room)
+        workflows = {key(GateKind.WORKFLOW, each.workflow) for each in first}
+        if any(each.paused for each in gates.read(database, connection, workflows).values()):
+            # Those will move to their workflow's queue. Let the cases behind them have the turn.
+            first = _free(database, connection, queue, _BATCH_CASES)
+    return _keys(first)
 
 
 def fire(
@@ -60,7 +72,7 @@ def fire(
     turn: str | None = None,
     read_to: int = 0,
 ) -> Tally:
-    inputs = [(key, TimerDue(turn)) for key in item_keys]
+    inputs = [(each, TimerDue(turn)) for each in item_keys]
     with database.writing() as connection:
         return register.apply(
             database, connection, inputs, policy, read_to=read_to, tending=[turn] if turn else ()
@@ -83,10 +95,14 @@ def _earliest(due_at: sa.Column[Any]) -> sa.ScalarSelect[Any]:
 
 
 def _free(
-    database: Database, connection: sa.Connection, query: "sa.Select[Any, Any]", limit: int
-) -> list[bytes]:
+    database: Database, connection: sa.Connection, query: "sa.Select[*tuple[Any, ...]]", limit: int
+) -> Sequence[Any]:
     """Passes over those that another router has in hand, which is how routers share timers."""
     if database.shared:
         query = query.join_from(cases, items, items.c.key == cases.c.item_key)
         query = query.with_for_update(of=items, skip_locked=True)
-    return [each.item_key for each in queues.fitting(connection.execute(query.limit(limit)).all())]
+    return queues.fitting(connection.execute(query.limit(limit)).all())
+
+
+def _keys(found: Sequence[Any]) -> list[bytes]:
+    return [each.item_key for each in found]

@@ -12,7 +12,7 @@ from router.policy.policy import DependencySettings, Policy, StepSettings
 from schemas.durations import SECOND
 from schemas.vocabulary import Breaker, GateKind
 
-_TURN_EVERY = 50  # at most, so that a high rate is spent in batches
+_TURN_EVERY = 100  # at most, so that a high rate is spent in batches
 _LOOK_EVERY = 5 * SECOND  # at least while cases wait, since the policy may change
 _WORKFLOW = DependencySettings(breaker=False)
 
@@ -90,7 +90,9 @@ class Gates:
         """Brings each gate's breaker and due time up to date, before it is saved."""
         for gate in self.by_key.values():
             self._judge(gate)
-            times = [breaker.next_change(gate)]
+            # A time that has passed is one for which the input has yet to be read.
+            change = breaker.next_change(gate)
+            times = [self._now + SECOND if change and change <= self._now else change]
             if gate.queued:
                 times += [math.ceil(self._free_at(gate)) or self._now, self._now + _LOOK_EVERY]
             due_at = None if gate.paused else min(filter(None, times), default=None)

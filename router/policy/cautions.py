@@ -36,6 +36,17 @@ def about(policy: Policy) -> Iterator[Mistake]:
             yield from _about_test(test)
     yield from _about_retries(policy)
     yield from _about_owners(policy)
+    yield from _about_dependencies(policy)
+
+
+def _about_dependencies(policy: Policy) -> Iterator[Mistake]:
+    """Events may name any, so only a near miss is worth a word."""
+    given = policy.written.dependencies
+    used = {each.dependency for _, each in policy.written.step_sections() if each.dependency}
+    for name in given:
+        if name not in used and (close := closest(name, sorted(used - given.keys()))):
+            said = f"no step has the dependency `{name}`; did you mean `{close}`?"
+            yield Mistake(("dependencies", name), said)
 
 
 def _about_owners(policy: Policy) -> Iterator[Mistake]:

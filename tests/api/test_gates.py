@@ -87,6 +87,20 @@ def test_routers_that_race_share_one_rate(desk):
 
 
 @on_sqlite
+def test_a_paused_workflow_does_not_keep_another_from_their_dependency(desk, api):
+    store = desk.store
+    desk.set_policy("dependencies: {erp: {retries_per_second: 1}}")
+    store.send(*(failure(item=n, dependency="erp") for n in range(300)))
+    store.wait(10 * SECOND)
+    store.send(failure(workflow="orders", dependency="erp"))
+    store.wait(10 * SECOND)
+    store.publish()
+    api.post("workflows/invoices/pause")
+    store.wait(SECOND)
+    assert [each["workflow"] for each in sent(store)] == ["orders"]
+
+
+@on_sqlite
 def test_a_change_of_policy_frees_a_queue(desk):
     desk.set_policy("dependencies: {erp: {retries_per_second: 0.001}}")
     desk.store.send(*(failure(item=n, dependency="erp") for n in range(5)))

@@ -55,6 +55,7 @@ rules:
         ),
         ("rules: [{name: a, when: {error.mesage: x}, then: {}}]", "did you mean `message`?"),
         ("rules: [{name: a, when: {diagnosis: rate-limit}, then: {}}]", "`rate-limited`?"),
+        ("{defaults: {dependency: erp}, dependencies: {ERP: {}}}", "did you mean `erp`?"),
         ("defaults: {retry: {send: original}}", "whose readers expect packets"),
         (
             "{sources: [{topic: orders.DLT}], defaults: {retry: {topic: orders}}}",
