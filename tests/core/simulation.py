@@ -36,7 +36,7 @@ OWNERS = {
 
 
 class Simulation:
-    def __init__(self, seed):
+    def __init__(self, seed, world=JudgedWorld):
         self.random = random = Random(seed)
         step = {
             "idempotent": random.random() < 0.25,
@@ -47,7 +47,7 @@ class Simulation:
             "retry": {"max_attempts": MAX_ATTEMPTS},
         }
         text = json.dumps({"defaults": step, "owners": random.choice([{}, OWNERS])})
-        self.world = JudgedWorld(text, idempotent=step["idempotent"])
+        self.world = world(text, idempotent=step["idempotent"])
         self.echoes = random.random() < 0.7
         self.punctuality = random.choice([0.3, 0.6, 0.9])
         self.in_transit, self.delivered = [], []
