@@ -162,7 +162,7 @@ class Policy:
     def _dependencies_of_steps(self) -> Iterator[str]:
         yield from filter(None, [self._defaults.dependency])
         for (workflow, step), settings in self._steps.items():
-            if settings.dependency or step or not self.written.workflows[workflow].steps:
+            if settings.dependency or step:
                 yield settings.dependency or default_dependency(workflow, step)
 
 
