@@ -42,12 +42,12 @@ class Locked:
     def consult(self, policy: Policy, now: int, read_to: int = 0) -> Gates:
         return Gates(map(copy, self._before.values()), policy, now, read_to)
 
-    def save(self, consulted: Gates) -> list[Gate]:
+    def save(self, consulted: Gates, had_turn: Collection[str] = ()) -> list[Gate]:
         """After the cases have been written. Returns those whose breakers have moved."""
         after = consulted.by_key
         for key in self._drained([key for key, gate in after.items() if gate.queued]):
             after[key].queued = False
-        consulted.settle()
+        consulted.settle(had_turn)
         changed = [gate for key, gate in after.items() if gate != self._before[key]]
         _SET.run(self._database, self._connection, [_row(gate) for gate in changed])
         return [gate for gate in changed if gate.breaker != self._before[gate.key].breaker]

@@ -91,7 +91,7 @@ def apply(
     _ADD_ENTRY.run(database, connection, [rows.of_entry(entry) for entry in made.entries])
     _ADD_BREACH.run(database, connection, made.breaches())
     _ADD_OUTGOING.run(database, connection, [rows.of_outgoing(r, now) for r in made.outgoing])
-    tally.breakers += locked.save(consulted)
+    tally.breakers += locked.save(consulted, tending)
     # Last, since every router's batches want these few rows. Sorted, as such rows must always be.
     tally.breakers += _tell_breakers(database, connection, made.trials, policy)
     minute = now - now % MINUTE

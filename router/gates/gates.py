@@ -1,7 +1,7 @@
 """The gates that one transaction has locked, and what they say to each retry."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from router.gates import breaker, pace
@@ -86,7 +86,7 @@ class Gates:
         for trial in trials:
             breaker.hear(self.by_key[trial.gate], trial, self._now)
 
-    def settle(self) -> None:
+    def settle(self, had_turn: Collection[str] = ()) -> None:
         """Brings each gate's breaker and due time up to date, before it is saved."""
         for gate in self.by_key.values():
             self._judge(gate)
@@ -96,7 +96,10 @@ class Gates:
             if gate.queued:
                 times += [math.ceil(self._free_at(gate)) or self._now, self._now + _LOOK_EVERY]
             due_at = None if gate.paused else min(filter(None, times), default=None)
-            gate.due_at = due_at and max(due_at, self._now + _TURN_EVERY)
+            soonest = self._now + _TURN_EVERY
+            if gate.due_at and gate.key not in had_turn:
+                soonest = min(soonest, gate.due_at)  # a stream of news must not put its turn off
+            gate.due_at = due_at and max(due_at, soonest)
 
     def _try(self, in_turn: list[Gate]) -> bool:
         if not all(map(self._is_free, in_turn)):

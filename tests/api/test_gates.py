@@ -8,7 +8,7 @@ import pytest
 
 from schemas.durations import DAY, HOUR, MINUTE, SECOND
 from store import retention, tables
-from tests.support.events import UNAUTHORIZED, echo, failure
+from tests.support.events import UNAUTHORIZED, echo, failure, success
 
 on_sqlite = pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
 
@@ -84,6 +84,23 @@ def test_routers_that_race_share_one_rate(desk):
             list(pool.map(store.wait, [0] * 3))
             store.now += 100
     assert len(sent(store)) == 11 + 45  # the burst, and then 0.9 s
+
+
+@on_sqlite
+def test_a_stream_of_answers_and_new_failures_does_not_put_a_gates_turn_off(desk):
+    desk.set_policy(
+        "{dependencies: {erp: {retries_per_second: 50}}, defaults: {retry: {initial_delay: 1ms}}}"
+    )
+    store, released = desk.store, []
+    store.send(*(failure(item=n, dependency="erp") for n in range(200)))
+    for step in range(50):
+        store.now += 40
+        store.send(failure(item=f"new-{step}", dependency="erp"))
+        if released:
+            store.send(success(released[step - 2]["item_id"]), headers=echo(released[step - 2]))
+        store.wait(0)
+        released += sent(store)
+    assert 100 <= len(released) <= 111
 
 
 @on_sqlite

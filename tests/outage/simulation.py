@@ -79,6 +79,8 @@ class Outage:
             # A gate may make up 0.2 s of its rate at once.
             "the rate is kept": _busiest(self.released, SECOND) <= 1.2 * plan.rate + 1
             and _busiest(self.released, MINUTE) <= 60.2 * plan.rate + 1,
+            "the rate is used": figures["last retry after the outage, s"]
+            < 45 + plan.failures / plan.rate,
             "other retries are on time": min(self.others_late_by) >= 0
             and max(self.others_late_by) <= STEP,
         }

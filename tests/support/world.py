@@ -86,15 +86,15 @@ class World:
         queue = [case for case in self.cases.values() if case.waits_at == key]
         for case in sorted(queue, key=lambda each: (each.retries, each.queued_at))[:room]:
             self.apply(case.item_key, TimerDue(key))
-        self._settle(self._consult([key]))
+        self._settle(self._consult([key]), [key])
 
     def _consult(self, keys):
         return Gates(map(self.gate, keys), self.policy, self.now, self.now)
 
-    def _settle(self, gates):
+    def _settle(self, gates, had_turn=()):
         for key, gate in gates.by_key.items():
             gate.queued = gate.queued and any(c.waits_at == key for c in self.cases.values())
-        gates.settle()
+        gates.settle(had_turn)
 
     def next_packet(self):
         """Waits for the last case's timer, and returns the packet that it sends."""
