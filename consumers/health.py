@@ -8,6 +8,7 @@ import structlog
 log = structlog.get_logger()
 
 _STALE_AFTER = 30.0
+_PROVES_ITSELF_IN = 5.0
 
 
 class Part(StrEnum):
@@ -25,17 +26,27 @@ class Health:
     def __init__(self) -> None:
         self._problems: dict[Part, str | None] = dict.fromkeys(Part, "starting")
         self._heard_at = dict.fromkeys(Part, time.monotonic())
+        self._failed_at: dict[Part, float] = {}
+        self._relapsed: set[Part] = set()
         self._ticked_at = time.monotonic()
 
     def working(self, part: Part) -> None:
         self._heard_at[part] = time.monotonic()
-        if self._problems[part] is not None:
+        in_doubt = part in self._relapsed and self._has_just_failed(part)
+        if self._problems[part] is not None and not in_doubt:
+            self._relapsed.discard(part)
             self._problems[part] = None
             if not any(self._problems.values()):
                 log.info("ready")
 
     def failing(self, part: Part, problem: str) -> None:
-        self._heard_at[part] = time.monotonic()
+        """A part that fails again soon after it seemed well has to stay well for a while.
+
+        On a full disk, for one, each restart gets as far as its first large write.
+        """
+        if self._problems[part] is None and self._has_just_failed(part):
+            self._relapsed.add(part)
+        self._heard_at[part] = self._failed_at[part] = time.monotonic()
         if self._problems[part] != problem:
             log.warning("not_ready", part=part.value, problem=problem)
         self._problems[part] = problem
@@ -56,3 +67,7 @@ class Health:
     def alive(self) -> bool:
         """Whether the event loop turns. An outage leaves this true, as a restart would not help."""
         return time.monotonic() - self._ticked_at < _STALE_AFTER
+
+    def _has_just_failed(self, part: Part) -> bool:
+        failed_at = self._failed_at.get(part)
+        return failed_at is not None and time.monotonic() - failed_at < _PROVES_ITSELF_IN
