@@ -1,6 +1,7 @@
 """`doctor`: whether `run` would work with these settings, and if not, what to fix."""
 
 import shutil
+import sys
 from collections import Counter
 from typing import Any
 
@@ -28,7 +29,8 @@ def doctor(as_json: bool, **given: Any) -> None:
     logs.configure("error")
     of_policy, topology = policy.examine(settings)
     findings = in_order([*of_policy, *kafka.examine(settings, topology), *store.examine(settings)])
-    width = shutil.get_terminal_size((120, 0)).columns
+    # In a pipe or a log, a sentence stays on one line, where it can be searched for.
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     for each in findings:
         click.echo(orjson.dumps(each._asdict()) if as_json else shown(each, width))
     counts = Counter(each.status for each in findings)

@@ -39,7 +39,8 @@ def over_tls(rig, listeners):
 
 
 @pytest.mark.usefixtures("over_tls")
-def test_plain(rig):
+def test_plain(rig, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
     configure(rig, sasl_mechanism="PLAIN", sasl_username=PLAIN_USER, sasl_password="hunter2")
     for refused in (
         invoke(rig, "emit", "-", stdin="{}"),
