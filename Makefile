@@ -18,6 +18,8 @@ dev: $(READY) ## Run the router and its console on a local Kafka until Ctrl-C
 	@$(BIN)/exception-router dev $(ARGS)
 
 test: lint ## Lint, check types, and run every test on real Kafka, SQLite, PostgreSQL and Chromium
+	@# The tests start hundreds of routers, and with PYTHONDONTWRITEBYTECODE each would compile itself.
+	@$(BIN)/python -m compileall -q client console consumers router schemas store
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: $(READY) ## Check style, types and imports

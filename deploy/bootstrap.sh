@@ -27,5 +27,7 @@ fi
 
 echo "Installing exception-router and its dependencies into $venv (about a minute, once)"
 "$python" -m venv "$venv"
-"$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+"$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
     --constraint deploy/constraints.txt --editable '.[dev]'
+# On every core, where pip would use one. Like pip, it passes over a file that does not compile.
+"$venv/bin/python" -m compileall -qq -j 0 "$venv/lib" || true
