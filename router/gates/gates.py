@@ -94,7 +94,10 @@ class Gates:
             change = breaker.next_change(gate)
             times = [self._now + SECOND if change and change <= self._now else change]
             if gate.queued:
-                times += [math.ceil(self._free_at(gate)) or self._now, self._now + _LOOK_EVERY]
+                free_at = math.ceil(self._free_at(gate)) or self._now
+                look_at = self._now + _LOOK_EVERY
+                # A look just before it is free would put that turn off.
+                times.append(free_at if free_at < look_at + _TURN_EVERY else look_at)
             due_at = None if gate.paused else min(filter(None, times), default=None)
             soonest = self._now + _TURN_EVERY
             if gate.due_at and gate.key not in had_turn:

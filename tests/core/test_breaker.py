@@ -7,8 +7,11 @@ import pytest
 
 from router.cases.refusal import RefusedError
 from router.gates import pauses
+from router.gates.gate import Gate
+from router.gates.gates import Gates
 from schemas.durations import HOUR, MINUTE, SECOND
-from tests.support.events import THROTTLED, UNAUTHORIZED, echo, failure, success
+from schemas.vocabulary import Breaker
+from tests.support.events import NOW, THROTTLED, UNAUTHORIZED, echo, failure, policy, success
 from tests.support.world import World
 
 ERP = "dependency:erp"
@@ -74,6 +77,15 @@ def test_an_outage_is_probed_over_many_cases_and_spends_no_attempts():
     assert {case.attempt - case.probes for case in plant.cases.values()} <= {1, 2}
     assert set(plant.routes) == {"retry-with-delay"}
     assert all(packet["attempt"] <= packet["max_attempts"] for packet in plant.packets)
+
+
+@pytest.mark.parametrize("ahead", [1, 38, 99, 100, 101])
+def test_a_look_at_the_queue_does_not_put_off_a_probe(ahead):
+    probe_at = NOW + 5 * SECOND + ahead
+    gate = Gate(ERP, due_at=NOW, queued=True, breaker=Breaker.OPEN, probe_at=probe_at)
+    while gate.due_at < probe_at:
+        Gates([gate], policy(), gate.due_at).settle([ERP])
+    assert gate.due_at == probe_at
 
 
 @pytest.mark.parametrize(("answer", "end"), [("ok", "completed"), (None, "awaiting_outcome")])
