@@ -15,6 +15,7 @@ from structlog.testing import capture_logs
 from console.local.kafka import local_kafka, prefers_docker
 from tests.support.browser import Visitors, chromium
 from tests.support.desk import Desk
+from tests.support.events import start_ids
 from tests.support.listeners import Listeners
 from tests.support.postgres import local_postgres
 from tests.support.rig import Rig
@@ -30,13 +31,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # A test's broker does not live long enough to repay the optimising compiler's work.
-os.environ.setdefault("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1")
+os.environ.setdefault("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
 
 _BROKER = {
     "num.partitions": "2",
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "allow.everyone.if.no.acl.found": "true",
 }
+
+
+@pytest.fixture(autouse=True)
+def _own_event_ids(request):
+    start_ids(request.node.nodeid)
 
 
 def _say(request):

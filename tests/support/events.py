@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import zlib
 from functools import cache
 
 from router.policy.load import load_policy
@@ -12,12 +13,18 @@ THROTTLED = {"status": 429, "message": "Too Many Requests"}
 TIMED_OUT = {"type": "ReadTimeout", "message": "no reply in 30 s"}
 UNAUTHORIZED = {"status": 401, "message": "bad key"}
 
-_ids = itertools.count()
+_ids = map("e{}".format, itertools.count())
+
+
+def start_ids(test):
+    """A retry's jitter is drawn from its event's id, so ids must not depend on earlier tests."""
+    global _ids
+    _ids = map(f"e{zlib.crc32(test.encode()):x}-{{}}".format, itertools.count())
 
 
 def event(item="INV-1", **members):
     """An event with a new id. A member given as None is left out."""
-    base = {"id": f"e{next(_ids)}", "workflow": "invoices", "step": "post", "item_id": item}
+    base = {"id": next(_ids), "workflow": "invoices", "step": "post", "item_id": item}
     return {name: value for name, value in (base | members).items() if value is not None}
 
 
