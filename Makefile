@@ -2,7 +2,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench bench-register screenshots test-install test-interop test-deploy chaos outage pins clean
+.PHONY: help demo dev test lint format schemas accuracy capture bench-size bench bench-register screenshots test-install test-interop test-bulk test-deploy chaos outage pins clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -63,6 +63,10 @@ test-install: $(READY) ## Install from a wheel and from the last commit, and run
 
 test-interop: $(READY) ## Run workers written in other languages against the router
 	$(BIN)/pytest tests/interop $(ARGS)
+
+test-bulk: $(READY) ## Fail 10,000 invoices on one expired key, and retry them in bulk
+	for store in sqlite postgresql; do SCENARIO_STORE=$$store SCENARIO_INVOICES=10000 \
+		$(BIN)/pytest tests/scenarios/test_expired_key.py $(ARGS) || exit; done
 
 test-deploy: $(READY) ## Validate the Helm chart, the Compose file and the Dockerfile
 	$(BIN)/pytest tests/packaging $(ARGS)

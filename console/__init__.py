@@ -1,1 +1,7 @@
-"""What people touch: the command line."""
+"""What people touch: the command line, the HTTP API and the pages."""
+
+import gc
+
+# Imports and batches both make many objects and almost no cycles. By default the collector would
+# walk each dozens of times, so this is set before anything else is loaded.
+gc.set_threshold(200_000)

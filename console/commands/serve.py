@@ -83,10 +83,7 @@ def serve(
                 companion.cancel()
 
     logs.configure(settings.log_level)
-    # A batch makes many short-lived objects and almost no cycles. By default the collector would
-    # walk each batch dozens of times, and every module with it.
-    gc.freeze()
-    gc.set_threshold(200_000)
+    gc.freeze()  # or each collection would walk every module
     try:
         asyncio.run(until_signalled())
     except CannotRunError as error:

@@ -1,4 +1,4 @@
-"""One cause, many cases. It runs on SQLite; SCENARIO_STORE=postgresql runs it on that instead."""
+"""One cause, many cases. `make test-bulk` runs it with 10,000, on each kind of store."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from examples.invoices.steps import scanned
 from exception_router_client import encode
 from tests.scenarios.office import WORKFLOW, open_office, story
 
-INVOICES = 10_000
+INVOICES = int(os.environ.get("SCENARIO_INVOICES", "2000"))
 FIRST_TO_FAIL = 20
 
 
