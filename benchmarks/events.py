@@ -1,20 +1,24 @@
 """A seeded mix of failures, of about 600 bytes each, with varied messages and some duplicates."""
 
 import random
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import orjson
 
 DUPLICATE_SHARE = 0.05
+NIGHTLY = "nightly-export"  # the workflow of `nightly`
 
 _Failure = Callable[[int], dict[str, Any]]
-_MIX: list[tuple[int, _Failure]] = [
+_RETRIED: list[tuple[int, _Failure]] = [
     (
         25,
         lambda n: {"error": {"status": 429, "message": f"Rate limit reached for request req_{n}"}},
     ),
-    (15, lambda n: {"error": f"connect ECONNREFUSED 10.0.{n % 250}.{n % 199}:5432"}),
+    (15, lambda n: {"error": {"message": f"connect ECONNREFUSED 10.0.{n % 250}.{n % 199}:5432"}}),
+]
+_MIX: list[tuple[int, _Failure]] = [
+    *_RETRIED,
     (15, lambda n: {"error": {"type": "ReadTimeout", "message": f"No reply to {n} in 30 s"}}),
     (10, lambda n: {"error": {"status": 401, "message": f"API key key_{n} has expired"}}),
     (5, lambda n: {"error": {"type": "KeyError", "message": f"'line_{n}'"}}),
@@ -24,18 +28,32 @@ _MIX: list[tuple[int, _Failure]] = [
 ]
 
 
-def make(count: int) -> tuple[list[bytes], int]:
-    """That many records, and how many of them are different events."""
+class Events(NamedTuple):
+    records: list[bytes]
+    ids: list[str]  # of each record's event
+
+
+def make(count: int) -> Events:
     chance = random.Random(count)
-    weights, failures = zip(*_MIX, strict=True)
     unique = round(count * (1 - DUPLICATE_SHARE))
-    records = [
-        orjson.dumps(_event(n, chance) | failure(n))
-        for n, failure in enumerate(chance.choices(failures, weights, k=unique))
-    ]
-    records += chance.sample(records, count - unique)
-    chance.shuffle(records)
-    return records, unique
+    events = list(_failures(_MIX, unique, chance))
+    events += chance.sample(events, count - unique)
+    chance.shuffle(events)
+    return Events([orjson.dumps(event) for event in events], [event["id"] for event in events])
+
+
+def nightly(count: int) -> Iterator[bytes]:
+    """Failures of one more workflow, all different, and all safe to retry."""
+    for event in _failures(_RETRIED, count, random.Random(NIGHTLY)):
+        yield orjson.dumps(event | {"workflow": NIGHTLY})
+
+
+def _failures(
+    mix: list[tuple[int, _Failure]], count: int, chance: random.Random
+) -> Iterator[dict[str, Any]]:
+    weights, failures = zip(*mix, strict=True)
+    for n, failure in enumerate(chance.choices(failures, weights, k=count)):
+        yield _event(n, chance) | failure(n)
 
 
 def _event(n: int, chance: random.Random) -> dict[str, Any]:
@@ -47,12 +65,13 @@ def _event(n: int, chance: random.Random) -> dict[str, Any]:
         }
         for _ in range(4)
     ]
+    context = {"region": "eu-west-1", "worker": f"invoice-worker-{n % 40}"}
     return {
         "id": chance.randbytes(16).hex(),
         "workflow": f"invoice-posting-{n % 8}",
         "step": "post-to-erp",
         "item_id": f"INV-{n}",
         "completed_steps": ["extract", "match-po"],
-        "context": {"correlation_id": chance.randbytes(16).hex(), "region": "eu-west-1"},
+        "context": {"correlation_id": chance.randbytes(16).hex(), **context},
         "payload": {"supplier": f"Supplier {n % 977}", "currency": "EUR", "lines": lines},
     }

@@ -1,111 +1,57 @@
-"""Events a second through one router, every guarantee on. docs/performance.md has the method."""
+"""One contender's run through the preloaded events."""
 
-import os
-import platform
-import statistics
-import tempfile
 import time
-import uuid
-from pathlib import Path
-from typing import NamedTuple
+from collections import Counter
+from contextlib import nullcontext
 
 import click
-from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
+import orjson
+from confluent_kafka import Consumer, Message
 
-from benchmarks import events, process
-from console.display import say
-from console.local.kafka import local_kafka
-from schemas import topics
-from schemas.vocabulary import Route
+from benchmarks import process, traffic
+from benchmarks.contenders import Contender
+from benchmarks.events import Events
+from benchmarks.figures import Figure, Run
 
-# The only setting that is not the default. Retries are due at once, so that their release and
-# publication are part of the work measured, and no time goes on waiting.
-_POLICY = "defaults: {retry: {initial_delay: 1ms}}"
-_STALL_SECONDS = 60
+_WARM_SECONDS = 20
 
 
-class Timing(NamedTuple):
-    """Seconds from the router's `starting` line until a committed reader has these records."""
-
-    routed: float  # all but the retries, which wait until the preloaded input has been read
-    finished: float  # all
-
-
-@click.command()
-@click.option("--events", "count", default=100_000, show_default=True)
-@click.option("--runs", default=3, show_default=True)
-def main(count: int, runs: int) -> None:
-    records, unique = events.make(count)
-    with local_kafka(say) as broker:
-        say("Warming the broker")
-        _measure(broker.bootstrap_servers, *events.make(20_000))
-        timings = []
-        for run in range(1, runs + 1):
-            timings.append(_measure(broker.bootstrap_servers, records, unique))
-            say(f"Run {run} of {runs} took {timings[-1].finished:.1f} s")
-    click.echo(
-        f"\nEvents a second on SQLite, as the median (and range) of {runs} runs:\n"
-        f"  taken in and routed:       {_rates(count, [each.routed for each in timings])}\n"
-        f"  and every retry published: {_rates(count, [each.finished for each in timings])}\n"
-        f"{count:,} events of {statistics.mean(map(len, records)):.0f} bytes, "
-        f"{count - unique:,} of them duplicates; {unique:,} records read back, each once.\n"
-        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}."
-    )
+def measure(servers: str, contender: Contender, events: Events) -> Run:
+    """Fails unless the router sends one record for each event, and a peer one for each record."""
+    wanted = Counter(set(events.ids) if contender.is_router else events.ids)
+    server_pid = contender.server_pid
+    with (
+        traffic.fresh_topics(servers) as prefix,
+        traffic.reader(servers, prefix) as reader,
+        contender.run(prefix) as pid,
+    ):
+        with (
+            process.metered(server_pid) if server_pid else nullcontext() as server,
+            process.metered(pid) as cost,
+        ):
+            messages = traffic.read(reader, wanted.total())
+        _check(contender, wanted, messages, reader)
+    count = len(events.records)
+    return {
+        Figure.RATE: count / cost.seconds,
+        Figure.CPU: cost.cpu_seconds / count * 1e6,
+        Figure.MEMORY: cost.megabytes,
+    } | ({Figure.SERVER_CPU: server.cpu_seconds / count * 1e6} if server else {})
 
 
-def _rates(count: int, seconds: list[float]) -> str:
-    rates = [count / each for each in seconds]
-    return f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
+def warm(servers: str, contender: Contender, events: Events) -> None:
+    """Whole runs, unmeasured, until the JVM has had time to compile all that they use."""
+    until = time.monotonic() + _WARM_SECONDS
+    while time.monotonic() < until:
+        measure(servers, contender, events)
 
 
-def _measure(servers: str, records: list[bytes], expected: int) -> Timing:
-    prefix = f"bench-{uuid.uuid4().hex[:8]}-"
-    _preload(servers, prefix, records)
-    with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "policy.yaml").write_text(_POLICY)
-        files = {"store": f"sqlite:///{folder}/store.db", "policy": f"{folder}/policy.yaml"}
-        with process.started(bootstrap_servers=servers, topic_prefix=prefix, **files):
-            return _read_back(servers, prefix, expected)
-
-
-def _preload(servers: str, prefix: str, records: list[bytes]) -> None:
-    admin = AdminClient({"bootstrap.servers": servers})
-    names = [prefix + name for name in (topics.FAILURES, *topics.OUTPUTS)]
-    for created in admin.create_topics([NewTopic(name, 1) for name in names]).values():
-        created.result()
-    producer = Producer({"bootstrap.servers": servers, "queue.buffering.max.messages": 0})
-    for record in records:
-        producer.produce(prefix + topics.FAILURES, record)
-    producer.flush()
-
-
-def _read_back(servers: str, prefix: str, expected: int) -> Timing:
-    started = routed_at = heard_at = time.monotonic()
-    consumer = Consumer(
-        {
-            "bootstrap.servers": servers,
-            "group.id": "bench",
-            "isolation.level": "read_committed",
-            "enable.auto.commit": False,
-        }
-    )
-    consumer.assign([TopicPartition(prefix + name, 0, 0) for name in topics.OUTPUTS])
-    cases: list[bytes | None] = []
-    while len(cases) < expected and time.monotonic() - heard_at < _STALL_SECONDS:
-        if messages := consumer.consume(10_000, 0.05):
-            cases += [message.key() for message in messages if not message.error()]
-            heard_at = time.monotonic()
-            if any(message.topic() != prefix + Route.RETRY for message in messages):
-                routed_at = heard_at
-    consumer.close()
-    if not len(cases) == len(set(cases)) == expected:
-        raise click.ClickException(
-            f"expected {expected} records, and read {len(cases)} for {len(set(cases))} cases"
-        )
-    return Timing(routed_at - started, heard_at - started)
-
-
-if __name__ == "__main__":
-    main()
+def _check(
+    contender: Contender, wanted: Counter[str], messages: list[Message], reader: Consumer
+) -> None:
+    member = "event_id" if contender.is_router else "id"
+    late = reader.consume(1000, 0.5)
+    found = Counter(orjson.loads(each.value() or b"")[member] for each in (*messages, *late))
+    if found != wanted:
+        lost, doubled = (wanted - found).total(), (found - wanted).total()
+        raise click.ClickException(f"{contender.name} lost {lost:,} and doubled {doubled:,}")

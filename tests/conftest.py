@@ -12,12 +12,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 from structlog.testing import capture_logs
 
+from benchmarks.postgres import local_postgres
 from console.local.kafka import local_kafka, prefers_docker
 from tests.support.browser import Visitors, chromium
 from tests.support.desk import Desk
 from tests.support.events import start_ids
 from tests.support.listeners import Listeners
-from tests.support.postgres import local_postgres
 from tests.support.rig import Rig
 from tests.support.store import Store
 
@@ -88,7 +88,7 @@ def secured_broker(request, listeners):
 
 @pytest.fixture(scope="session")
 def postgres(request):
-    with local_postgres(_say(request)) as started:
+    with local_postgres(_say(request), fsync="off") as started:
         yield started
 
 

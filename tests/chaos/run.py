@@ -7,13 +7,13 @@ from functools import partial
 
 import httpx
 
+from benchmarks.postgres import local_postgres
 from tests.chaos import checker, evidence, proxy, schedule, terms, workload
 from tests.chaos.cluster import local_cluster
 from tests.chaos.faults import PATIENCE, Faults, StuckError
 from tests.chaos.routers import Routers
 from tests.chaos.summary import Summary
 from tests.chaos.traffic import OUTPUT_PARTITIONS, Traffic, now
-from tests.support.postgres import local_postgres
 
 _TOPICS = {
     terms.FAILURES: (workload.PARTITIONS, {}),
@@ -35,7 +35,7 @@ def run(plan, folder, say):
         # A child dies with the thread that started it, so these threads are the last to end.
         threads = stack.enter_context(ThreadPoolExecutor(len(schedule.KINDS)))
         cluster = stack.enter_context(local_cluster(say, folder, schedule.ROUTERS))
-        postgres = stack.enter_context(local_postgres(say))
+        postgres = stack.enter_context(local_postgres(say, fsync="off"))
         link = stack.enter_context(proxy.network())
         routers = Routers(folder, cluster, postgres.new_database(), link, plan.without)
         stack.enter_context(routers)
