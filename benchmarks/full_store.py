@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from benchmarks import events
 from router.cases.authority import Actor
 from router.cases.case import Case
-from router.cases.inputs import Acted, RequestPublished
+from router.cases.inputs import Acted
 from router.formats.decode import decode
 from router.policy.policy import Policy
 from router.records import Record
@@ -20,11 +20,12 @@ from router.text import digest
 from schemas.durations import DAY, HOUR
 from schemas.orders import Filter, Order
 from schemas.vocabulary import Action, State
-from store import queues, register, tables, timers
-from store.database import Database, open_database
+from store import lease, outbox, queues, register, tables, timers
+from store.database import Database
+from store.engines import open_database
 from store.intake import take_in
 from store.migrate import migrate
-from store.statements import Bulk
+from store.statements import columns
 
 _SAMPLE = 10_000
 _HOURS = 7 * 24 - 1
@@ -61,7 +62,7 @@ class _Week:
             self.now += HOUR // 2
             while keys := timers.due(self.database).item_keys:
                 timers.fire(self.database, keys, self._policy)
-            self._apply([(c, RequestPublished(c.id, c.request or 0)) for c in self._in_flight()])
+            self._publish()
             self._send([_success(case) for case in self._in_flight()])
             self.now += HOUR // 2
             waiting = self._cases(Filter(state=[State.NEEDS_REVIEW]), newest=count // 25)
@@ -69,6 +70,11 @@ class _Week:
             orders = self._chance.choices(_ORDERS, k=len(seen_to))
             acts = zip(seen_to, orders, strict=True)
             self._apply([(case, Acted(case.id, order, _REVIEWER, None)) for case, order in acts])
+
+    def _publish(self) -> None:
+        held = lease.take(self.database, "bench")
+        while held and (claim := outbox.claim(held, lambda _: None, with_parked=False)).records:
+            outbox.settle(held, claim.batch_id, self._policy)
 
     def _in_flight(self) -> list[Case]:
         return self._cases(Filter(state=[State.AWAITING_OUTCOME]), newest=_SAMPLE)
@@ -114,7 +120,6 @@ def _copy(sample: Database, full: Database, count: int) -> None:
             tables.seen_events,
         ):
             names = table.c.keys()
-            insert = Bulk(names, lambda _, table=table: table.insert())  # type: ignore[misc]
             order = [table.c.opened_at] if "opened_at" in names else []
             for rows in connection.execute(sa.select(table).order_by(*order)).partitions(200):
                 copies = [
@@ -123,7 +128,7 @@ def _copy(sample: Database, full: Database, count: int) -> None:
                     for n in range(times)
                 ]
                 with full.writing() as writing:
-                    insert.run(full, writing, copies)
+                    full.insert(writing, table, columns(names, copies))
     with full.writing() as writing:
         if full.shared:  # PostgreSQL would have done this by itself during the week
             writing.exec_driver_sql("ANALYZE")

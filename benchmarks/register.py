@@ -21,7 +21,7 @@ from console.display import say
 from console.local.kafka import local_kafka
 from schemas import topics
 from store import tokens
-from store.database import open_database
+from store.engines import open_database
 
 _WAITING = {"state": "needs_review"}
 _PHASE_SECONDS = 20
@@ -105,9 +105,9 @@ def _router(servers: str, prefix: str, store: str) -> Iterator[httpx.Client]:
     with closing(open_database(store)) as database:
         headers = {"Authorization": f"Bearer {tokens.create(database, 'bench', ['viewer'])}"}
     settings = {"bootstrap_servers": servers, "topic_prefix": prefix, "store": store}
-    with process.started(**settings) as (starting, log):
-        url = f"http://{starting['http_address']}/api/v1/"
-        next(line for line in log if line["event"] == "ready")
+    with process.router(**settings) as router:
+        url = f"http://{router.starting['http_address']}/api/v1/"
+        router.wait_for("ready")
         with httpx.Client(base_url=url, headers=headers, timeout=300, trust_env=False) as api:
             yield api
 

@@ -26,7 +26,7 @@ from router.records import Record
 from schemas import topics
 from schemas.vocabulary import OPEN_STATES, WITH_A_PERSON, Route
 from store import register
-from store.database import open_database
+from store.engines import open_database
 
 _TIMEOUT = 120
 # The states of cases, and of the outbox's records, that change with no person's help.

@@ -26,7 +26,8 @@ from consumers.timers import Timers
 from consumers.topology import Topology, TopologyError
 from router.policy.policy import Policy
 from store import census
-from store.database import Database, StoreSetupError, StoreUnavailableError, open_database
+from store.database import Database, StoreSetupError, StoreUnavailableError
+from store.engines import open_database
 from store.lease import LeaseLostError
 from store.migrate import migrate
 from store.outbox import StoreMismatchError

@@ -154,9 +154,9 @@ def _likely_to_pass(
 ) -> list[Member]:
     """Spares loading and locking a whole part for the few that its gates will let through."""
     query = sa.select(*cases.c["id", "workflow", "dependency", "class_"])
+    wanted = database.among(cases.c.id, [case_id for case_id, _ in members])
     gated = {
         case.id: (case.workflow, case.dependency)
-        for wanted in database.among(cases.c.id, [case_id for case_id, _ in members])
         for case in connection.execute(query.where(wanted))
         if acting.is_gated(action, case.class_)
     }

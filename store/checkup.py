@@ -10,7 +10,8 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from store import tables
-from store.database import StoreUnavailableError, open_database
+from store.database import StoreUnavailableError
+from store.engines import open_database
 
 _TABLES = [*tables.metadata.tables, "alembic_version"]
 _OURS = """

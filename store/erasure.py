@@ -22,21 +22,18 @@ def erase(database: Database, order: ErasureOrder, actor: Actor, policy: Policy)
         ids = sorted(connection.scalars(query))
         if not ids:
             raise RefusedError(Ground.NOT_FOUND, "No case that still has its data matches that.")
-        for these in database.among(outbox.c.case_id, ids):
-            if unsent := connection.scalar(sa.select(outbox.c.case_id).where(these).limit(1)):
-                said = f"Case {unsent} has a record that Kafka has yet to take. Try again later."
-                raise RefusedError(Ground.NOT_ALLOWED, said)
+        these = database.among(outbox.c.case_id, ids)
+        if unsent := connection.scalar(sa.select(outbox.c.case_id).where(these).limit(1)):
+            said = f"Case {unsent} has a record that Kafka has yet to take. Try again later."
+            raise RefusedError(Ground.NOT_ALLOWED, said)
 
         now = database.now(connection)
         for case in register.read(database, connection, ids).values():
             left, entry = erasure.erase(case, actor.name, order.note, policy, now)
-            columns = zip(rows.PROGRESS, rows.progress(left), strict=True)
-            connection.execute(
-                cases.update().where(cases.c.id == case.id).values(item_id=None, **dict(columns))
-            )
-            body = zip(rows.BODY, rows.body(left), strict=True)
-            its_body = (bodies.c.opened_at == case.opened_at) & (bodies.c.case_id == case.id)
-            connection.execute(bodies.update().where(its_body).values(original=None, **dict(body)))
+            progress = rows.progress([left]) | {"item_id": [None]}
+            database.update(connection, cases, {"id": [case.id]}, progress)
+            body = rows.body([left]) | {"original": [None]}
+            database.update(connection, bodies, rows.body_keys([case]), body)
             blank = {"summary": erasure.ERASED, "detail": None, "event": None}
             connection.execute(history.update().where(histories.of_case(case)).values(blank))
             connection.execute(history.insert().values(entry._asdict()))

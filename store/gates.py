@@ -11,21 +11,12 @@ from router.gates.gate import Gate
 from router.gates.gates import Gates
 from router.policy.policy import Policy
 from schemas.vocabulary import Breaker
-from store.database import Database, Upsert
-from store.statements import Bulk
+from store.database import Database
+from store.statements import columns
 from store.tables import cases, gates
 
 _COLUMNS = ["key", "due_at", "used_at", "holding", "body"]
 _FIELDS = [field.name for field in fields(Gate)]
-
-
-def _upsert(database: Database) -> Upsert:
-    insert = database.upsert(gates)
-    latest = {name: insert.excluded[name] for name in _COLUMNS[1:]}
-    return insert.on_conflict_do_update(index_elements=["key"], set_=latest)
-
-
-_SET = Bulk(_COLUMNS, _upsert)
 
 
 class Locked:
@@ -49,7 +40,7 @@ class Locked:
             after[key].queued = False
         consulted.settle(had_turn)
         changed = [gate for key, gate in after.items() if gate != self._before[key]]
-        _SET.run(self._database, self._connection, [_row(gate) for gate in changed])
+        self._database.put(self._connection, gates, columns(_COLUMNS, list(map(_row, changed))))
         return [gate for gate in changed if gate.breaker != self._before[gate.key].breaker]
 
     def _drained(self, keys: Iterable[str]) -> list[str]:
@@ -64,11 +55,10 @@ def read(
     database: Database, connection: sa.Connection, keys: Collection[str]
 ) -> Mapping[str, Gate]:
     """One for each key. A gate with no row has nothing against anyone."""
-    stored = {
-        key: body
-        for wanted in database.among(gates.c.key, keys)
-        for key, body in connection.execute(sa.select(gates.c.key, gates.c.body).where(wanted))
-    }
+    if not keys:
+        return {}
+    query = sa.select(gates.c.key, gates.c.body).where(database.among(gates.c.key, keys))
+    stored = dict(connection.execute(query).all())
     return {key: _to_gate(stored[key]) if stored.get(key) else Gate(key) for key in keys}
 
 

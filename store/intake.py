@@ -61,12 +61,14 @@ def _mark_seen(
     """Returns the keys that are new, or were last seen before the window."""
     if not keys:
         return set()
-    insert = database.upsert(seen_events)
+    # Sorted, so that two routers with the same keys wait for each other and never deadlock.
+    given = database.listed(seen_events.c.key.type, sorted(keys))
+    # Without a WHERE, SQLite would take ON CONFLICT for the start of a join.
+    given = given.add_columns(sa.literal(now, sa.BigInteger)).where(sa.true())
+    insert = database.upsert(seen_events).from_select(["key", "seen_at"], given)
     statement = insert.on_conflict_do_update(
         index_elements=["key"],
         set_={"seen_at": insert.excluded.seen_at},
         where=seen_events.c.seen_at < now - window,
-    ).returning(seen_events.c.key)
-    # Sorted, so that two routers with the same keys wait for each other and never deadlock.
-    marked = connection.execute(statement, [{"key": key, "seen_at": now} for key in sorted(keys)])
-    return set(marked.scalars())
+    )
+    return set(connection.scalars(statement.returning(seen_events.c.key)).all())

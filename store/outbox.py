@@ -7,12 +7,12 @@ from typing import NamedTuple
 import orjson
 import sqlalchemy as sa
 
-from router.cases.inputs import RequestPublished
+from router.cases import timers
 from router.policy.policy import Policy
 from router.records import Headers
 from schemas.durations import SECOND
-from store import register, rows
-from store.database import Database
+from store import rows
+from store.database import Columns, Database
 from store.lease import Lease, LeaseLostError
 from store.tables import cases, outbox, publisher
 
@@ -92,9 +92,9 @@ def claim(lease: Lease, obstacle: Callable[[Waiting], Park | None], *, with_park
 
         now = database.now(connection)
         for park, ids in parked.items():
-            for these in database.among(outbox.c.id, ids):
-                parking = {"parked_until": now + park.duration, "parked_because": park.because}
-                connection.execute(outbox.update().where(these).values(parking))
+            parking = {"parked_until": now + park.duration, "parked_because": park.because}
+            these = database.among(outbox.c.id, ids)
+            connection.execute(outbox.update().where(these).values(parking))
 
         batch_id = secrets.token_hex(16)
         if chosen:
@@ -135,17 +135,32 @@ def settle(lease: Lease, committed_batch: str | None, policy: Policy) -> list[Pu
 
         connection.execute(unclaimed.values(last_batch=committed_batch))
         deleting = outbox.delete().returning(*outbox.c["route", "case_id", "request", "since"])
-        sent = [
-            row
-            for these in database.among(outbox.c.id, orjson.loads(state.claimed_rows))
-            for row in connection.execute(deleting.where(these))
-        ]
-        asked = [RequestPublished(case_id, request) for _, case_id, request, _ in sent if request]
-        names = register.names(database, connection, [each.case_id for each in asked])
-        inputs = [(names[each.case_id].item_key, each) for each in asked if each.case_id in names]
-        register.apply(database, connection, inputs, policy)
+        claimed = database.among(outbox.c.id, orjson.loads(state.claimed_rows))
+        sent = connection.execute(deleting.where(claimed)).all()
+        if requests := {(case_id, request) for _, case_id, request, _ in sent if request}:
+            _start_waits(database, connection, requests, policy)
         now = database.now(connection)
     return [Published(route, since and max(0, now - since)) for route, _, _, since in sent]
+
+
+def _start_waits(
+    database: Database, connection: sa.Connection, sent: set[tuple[str, int]], policy: Policy
+) -> None:
+    """The one change that bypasses the register, which would load whole cases to set two times."""
+    theirs = database.among(cases.c.id, {case_id for case_id, _ in sent})
+    if database.shared:
+        keys = connection.scalars(sa.select(cases.c.item_key).where(theirs)).all()
+        database.lock_items(connection, set(keys))
+    query = sa.select(*cases.c["id", "request", "workflow", "step"])
+    unstarted = connection.execute(query.where(theirs, cases.c.published_at.is_(None))).all()
+    now = database.now(connection)
+    due = {
+        case_id: timers.answer_due(policy.step(workflow, step), now)
+        for case_id, request, workflow, step in unstarted
+        if (case_id, request) in sent
+    }
+    times: Columns = {"published_at": [now] * len(due), "due_at": list(due.values())}
+    database.update(connection, cases, {"id": list(due)}, times)
 
 
 def _waiting(
@@ -155,9 +170,8 @@ def _waiting(
     if with_parked:
         due = _WAITING.where(outbox.c.parked_until <= database.now(connection))
         queries.append(due.order_by(outbox.c.parked_until, outbox.c.id))
-    return sorted(
-        Waiting(*row) for query in queries for row in connection.execute(query.limit(limit))
-    )
+    found = [row for query in queries for row in connection.execute(query.limit(limit)).all()]
+    return sorted(map(Waiting._make, found))
 
 
 def _without_obsolete_requests(
@@ -165,15 +179,12 @@ def _without_obsolete_requests(
 ) -> list[Waiting]:
     """A success that comes while a retry is still here, perhaps parked for days, cancels it."""
     requests = [row for row in waiting if row.request]
-    query = sa.select(cases.c.id, cases.c.request)
-    awaited = {
-        (case_id, request)
-        for these in database.among(cases.c.id, {row.case_id for row in requests})
-        for case_id, request in connection.execute(query.where(these))
-    }
-    obsolete = {row.id for row in requests if (row.case_id, row.request) not in awaited}
-    for these in database.among(outbox.c.id, obsolete):
-        connection.execute(outbox.delete().where(these))
+    if not requests:
+        return waiting
+    theirs = database.among(cases.c.id, {row.case_id for row in requests})
+    awaited = dict(connection.execute(sa.select(cases.c.id, cases.c.request).where(theirs)).all())
+    if obsolete := {row.id for row in requests if awaited.get(row.case_id) != row.request}:
+        connection.execute(outbox.delete().where(database.among(outbox.c.id, obsolete)))
     return [row for row in waiting if row.id not in obsolete]
 
 
@@ -185,9 +196,9 @@ def _first_parked(
     if connection.execute(parked.limit(1)).first() is None:
         return {}
     own = {row.id for row in waiting}
+    these = database.among(outbox.c.case_id, {row.case_id for row in waiting})
     return {
         case_id: row_id
-        for these in database.among(outbox.c.case_id, {row.case_id for row in waiting})
         for case_id, row_id in sorted(connection.execute(parked.where(these)), reverse=True)
         if row_id not in own
     }
@@ -218,9 +229,9 @@ def _with_bodies(
     database: Database, connection: sa.Connection, chosen: Sequence[Waiting]
 ) -> list[Claimed]:
     query = sa.select(outbox.c.id, outbox.c.key, outbox.c.value, outbox.c.headers)
+    found = connection.execute(query.where(database.among(outbox.c.id, [row.id for row in chosen])))
     bodies = {
         row_id: (key, value, rows.to_headers(headers))
-        for these in database.among(outbox.c.id, [row.id for row in chosen])
-        for row_id, key, value, headers in connection.execute(query.where(these))
+        for row_id, key, value, headers in found.all()
     }
     return [Claimed(row, *bodies[row.id]) for row in chosen]

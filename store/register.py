@@ -1,7 +1,7 @@
 """The case register: lock and load items, decide, and write all that results."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
@@ -16,17 +16,11 @@ from router.policy.policy import Policy
 from router.records import Outgoing
 from router.text import label
 from schemas.durations import MINUTE
-from store import gates, notices, rows
+from store import changes, gates, notices, rows
 from store.database import Database, Upsert
-from store.statements import Bulk, Values
+from store.statements import Bulk, Values, columns
 from store.tables import bodies, breaches, cases, history, items, outbox, successes
 from store.tally import MISSED, Tally
-
-
-def _upsert_item(database: Database) -> Upsert:
-    insert = database.upsert(items)
-    latest = {"case_id": insert.excluded.case_id, "succeeded_at": insert.excluded.succeeded_at}
-    return insert.on_conflict_do_update(index_elements=["key"], set_=latest)
 
 
 def _add_successes(database: Database) -> Upsert:
@@ -37,20 +31,14 @@ def _add_successes(database: Database) -> Upsert:
 
 OWN_BODY = (bodies.c.opened_at == cases.c.opened_at) & (bodies.c.case_id == cases.c.id)
 _CASE_COLUMNS = [cases.c[name] if name in cases.c else bodies.c[name] for name in CASE_FIELDS]
-_UPDATE_CASE = cases.update().where(cases.c.id == sa.bindparam("stored_id"))
-_UPDATE_BODY = bodies.update().where(
-    bodies.c.opened_at == sa.bindparam("stored_at"), bodies.c.case_id == sa.bindparam("stored_id")
+_CASES = sa.select(*_CASE_COLUMNS).select_from(cases.join(bodies, OWN_BODY))
+_NAMES = sa.select(*cases.c["id", *CaseName._fields])
+_LATEST = (cases.c.id == items.c.case_id) & cases.c.erased_at.is_(None)
+_ITEMS = sa.select(*items.c["key", "succeeded_at", "case_id"], *_CASE_COLUMNS).select_from(
+    items.outerjoin(cases, _LATEST).outerjoin(bodies, OWN_BODY)
 )
-
-_SET_ITEM = Bulk(["key", "case_id", "succeeded_at"], _upsert_item)
-_ADD_CASE = Bulk([*rows.FIXED, *rows.PROGRESS], lambda _: cases.insert())
-_ADD_BODY = Bulk(["opened_at", "case_id", "original", *rows.BODY], lambda _: bodies.insert())
-_SET_PROGRESS = Bulk(["stored_id", *rows.PROGRESS], lambda _: _UPDATE_CASE)
-_SET_BODY = Bulk(["stored_at", "stored_id", *rows.BODY], lambda _: _UPDATE_BODY)
-_ADD_ENTRY = Bulk(rows.ENTRY, lambda _: history.insert())
-_SET_NEXT = Bulk(["stored_id", "next_id"], lambda _: _UPDATE_CASE)
-_ADD_BREACH = Bulk(rows.BREACH, lambda _: breaches.insert())
-_ADD_OUTGOING = Bulk(rows.OUTGOING, lambda _: outbox.insert())
+# Locking an item may have made its row.
+_KNOWN_ITEMS = _ITEMS.where(items.c.case_id.is_not(None) | items.c.succeeded_at.is_not(None))
 _ADD_SUCCESSES = Bulk(["minute", "workflow", "count"], _add_successes)
 
 
@@ -87,10 +75,10 @@ def apply(
         made.add(item, happening, decision)
         tally.count(decision)
 
-    _save(database, connection, before, after, made.cases.values())
-    _ADD_ENTRY.run(database, connection, [rows.of_entry(entry) for entry in made.entries])
-    _ADD_BREACH.run(database, connection, made.breaches())
-    _ADD_OUTGOING.run(database, connection, [rows.of_outgoing(r, now) for r in made.outgoing])
+    changes.save(database, connection, before, after, made.cases.values())
+    database.insert(connection, history, rows.of_entries(made.entries))
+    database.insert(connection, breaches, columns(rows.BREACH, made.breaches()))
+    database.insert(connection, outbox, rows.of_outgoing(made.outgoing, now))
     tally.breakers += locked.save(consulted, tending)
     # Last, since every router's batches want these few rows. Sorted, as such rows must always be.
     tally.breakers += _tell_breakers(database, connection, made.trials, policy)
@@ -146,68 +134,22 @@ def names(
     database: Database, connection: sa.Connection, case_ids: Iterable[str]
 ) -> dict[str, CaseName]:
     """Those of the ids that exist. They may come from a sender, so they may be any text."""
-    columns = (cases.c.id, cases.c.item_key, cases.c.workflow, cases.c.step, cases.c.item_id)
-    return {
-        case_id: CaseName(*name)
-        for wanted in database.among(cases.c.id, {label(each) for each in case_ids})
-        for case_id, *name in connection.execute(sa.select(*columns).where(wanted))
-    }
+    if not (ids := {label(each) for each in case_ids}):
+        return {}
+    found = connection.execute(_NAMES.where(database.among(cases.c.id, ids))).all()
+    return {row[0]: CaseName._make(row[1:]) for row in found}
 
 
 def read(database: Database, connection: sa.Connection, case_ids: Iterable[str]) -> dict[str, Case]:
-    query = sa.select(*_CASE_COLUMNS).select_from(cases.join(bodies, OWN_BODY))
-    return {
-        row.id: rows.to_case(row)
-        for wanted in database.among(cases.c.id, {label(each) for each in case_ids})
-        for row in connection.execute(query.where(wanted))
-    }
+    wanted = database.among(cases.c.id, {label(each) for each in case_ids})
+    return {row.id: rows.to_case(row) for row in connection.execute(_CASES.where(wanted))}
 
 
 def _load(
     database: Database, connection: sa.Connection, keys: Collection[bytes]
 ) -> dict[bytes, Item]:
-    latest = (cases.c.id == items.c.case_id) & cases.c.erased_at.is_(None)
-    query = sa.select(items.c.key, items.c.succeeded_at, items.c.case_id, *_CASE_COLUMNS)
-    query = query.select_from(items.outerjoin(cases, latest).outerjoin(bodies, OWN_BODY))
+    found = connection.execute(_KNOWN_ITEMS.where(database.among(items.c.key, keys))).all()
     return {
         key: Item(key, rows.to_case(case), at) if case[0] else Item(key, None, at, gone=case_id)
-        for wanted in database.among(items.c.key, keys)
-        for key, at, case_id, *case in connection.execute(query.where(wanted)).all()
+        for key, at, case_id, *case in found
     }
-
-
-def _save(
-    database: Database,
-    connection: sa.Connection,
-    before: Mapping[bytes, Item],
-    after: Mapping[bytes, Item],
-    changed: Iterable[Case],
-) -> None:
-    """Writes only the parts that differ from what was loaded."""
-    pointers = [
-        (key, *pointer)
-        for key, item in after.items()
-        if (pointer := _pointer(item)) != _pointer(before.get(key))
-    ]
-    stored = {item.case.id: item.case for item in before.values() if item.case}
-    new, new_bodies, progressed, rewritten, followed = [], [], [], [], []
-    for case in changed:
-        if (old := stored.get(case.id)) is None:
-            new.append(rows.fixed(case) + rows.progress(case))
-            new_bodies.append((case.opened_at, case.id, case.original, *rows.body(case)))
-            if case.previous_id:
-                followed.append((case.previous_id, case.id))
-            continue
-        progressed.append((case.id, *rows.progress(case)))
-        if rows.body_fields(case) != rows.body_fields(old):
-            rewritten.append((case.opened_at, case.id, *rows.body(case)))
-    _SET_ITEM.run(database, connection, pointers)
-    _ADD_CASE.run(database, connection, new)
-    _ADD_BODY.run(database, connection, new_bodies)
-    _SET_PROGRESS.run(database, connection, progressed)
-    _SET_BODY.run(database, connection, rewritten)
-    _SET_NEXT.run(database, connection, followed)
-
-
-def _pointer(item: Item | None) -> tuple[str | None, int | None]:
-    return (item.case.id if item.case else item.gone, item.succeeded_at) if item else (None, None)

@@ -101,8 +101,8 @@ def _by_key(
             free = stretch.where(expired).with_for_update(skip_locked=True)
             with database.writing() as connection:
                 # A statement of its own sees what was committed before the locks were taken.
-                for these in database.among(key, set(connection.scalars(free))):
-                    removed += connection.execute(table.delete().where(these, expired)).rowcount
+                these = database.among(key, set(connection.scalars(free)))
+                removed = connection.execute(table.delete().where(these, expired)).rowcount
         yield table.name, removed
         if (after := last) is None:
             return

@@ -1,48 +1,54 @@
 """Between the core's objects and the tables' rows."""
 
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Iterable, Sequence
+from functools import partial
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import orjson
 
 from router.cases.case import CASE_FIELDS, Case, Entry, Missed, Stop
 from router.classify.verdict import Verdict
+from router.formats.exact_json import trimmed
 from router.records import Headers, Outgoing
 from schemas.vocabulary import Class, Request, Route, Severity, State
-from store.statements import Values
+from store.database import Columns
+from store.statements import Values, columns
 
-# A case's columns, by how often they change: never, with any input, and with a routed failure.
-FIXED = ["id", "item_key", "previous_id", "opened_at", "workflow", "step", "item_id", "origin"]
-_STORED_BODY = ["details", "payload", "correlation_id", "setback", "traceparent", "tracestate"]
-BODY = ["verdict", *_STORED_BODY]
-_STORED_PROGRESS = [name for name in CASE_FIELDS if name not in (*FIXED, *BODY, "original")]
-PROGRESS = [*_STORED_PROGRESS, "category", "rule", "fingerprint", "size"]
-ENTRY = ["summary", *(name for name in Entry._fields if name != "summary")]
+# A case's columns, by how often they change: never, with a routed failure, and with any input.
+_FIXED = ["id", "item_key", "previous_id", "opened_at", "workflow", "step", "item_id", "origin"]
+_BODY = ["details", "payload", "correlation_id", "setback", "traceparent", "tracestate"]
+_PROGRESS = [name for name in CASE_FIELDS if name not in (*_FIXED, *_BODY, "verdict", "original")]
+_OUTGOING = ["case_id", "route", "topic", "request", "key", "value", "since"]
 BREACH = ["at", "case_id", "revision", "kind", "owner", "workflow", "class_", "category"]
-_AS_GIVEN = ["case_id", "route", "topic", "request", "key", "value", "since"]
-OUTGOING = [*_AS_GIVEN, "headers", "size", "created_at"]
 
-fixed = attrgetter(*FIXED)
-body_fields = attrgetter(*BODY)
-_progress = attrgetter(*_STORED_PROGRESS, "verdict.category", "verdict.rule", "verdict.fingerprint")
-_rest_of_body = attrgetter(*_STORED_BODY)
-_rest_of_entry = attrgetter(*ENTRY[1:])
-_start_of_outgoing = attrgetter(*_AS_GIVEN)
+body_fields = attrgetter("verdict", *_BODY)
 
 _CLASSES = {word.value: word for word in Class}
 _ROUTES = {word.value: word for word in Route}
 _SEVERITIES = {word.value: word for word in Severity}
 _STATES = {word.value: word for word in State}
+# Latin-1 maps each byte to one character, so any header value survives as JSON.
+_pack_headers = partial(orjson.dumps, default=methodcaller("decode", "latin-1"))
 
 
-def progress(case: Case) -> Values:
-    size = len(case.details) + len(case.payload or b"") + len(case.original or b"")
-    return *_progress(case), size
+def fixed(cases: Sequence[Case]) -> Columns:
+    return _attributes(_FIXED, cases)
 
 
-def body(case: Case) -> Values:
-    return orjson.dumps(case.verdict._asdict()), *_rest_of_body(case)
+def progress(cases: Sequence[Case]) -> Columns:
+    sizes = [len(c.details) + len(c.payload or b"") + len(c.original or b"") for c in cases]
+    verdicts = _attributes(["category", "rule", "fingerprint"], [case.verdict for case in cases])
+    return _attributes(_PROGRESS, cases) | verdicts | {"size": sizes}
+
+
+def body_keys(cases: Sequence[Case]) -> Columns:
+    return columns(["opened_at", "case_id"], [(case.opened_at, case.id) for case in cases])
+
+
+def body(cases: Sequence[Case]) -> Columns:
+    verdicts = [trimmed(orjson.dumps(case.verdict._asdict())) for case in cases]
+    return _attributes(_BODY, cases) | {"verdict": verdicts}
 
 
 def to_case(values: Sequence[Any]) -> Case:
@@ -63,9 +69,10 @@ def to_case(values: Sequence[Any]) -> Case:
     return case
 
 
-def of_entry(entry: Entry) -> Values:
+def of_entries(entries: Sequence[Entry]) -> Columns:
     # PostgreSQL's text cannot hold NUL.
-    return entry.summary.replace("\x00", "\\x00"), *_rest_of_entry(entry)
+    summaries = [entry.summary.replace("\x00", "\\x00") for entry in entries]
+    return columns(Entry._fields, entries) | {"summary": summaries}
 
 
 def of_breach(entry: Entry, case: Case) -> Values:
@@ -73,16 +80,14 @@ def of_breach(entry: Entry, case: Case) -> Values:
     return *its_own, case.workflow, case.class_, case.verdict.category
 
 
-def of_outgoing(record: Outgoing, now: int) -> Values:
-    # Latin-1 maps each byte to one character, so any header value survives as JSON.
-    headers = orjson.dumps(
-        [
-            (name, None if value is None else value.decode("latin-1"))
-            for name, value in record.headers
-        ]
-    )
-    size = len(record.key or b"") + len(record.value or b"") + len(headers)
-    return *_start_of_outgoing(record), headers, size, now
+def of_outgoing(records: Sequence[Outgoing], now: int) -> Columns:
+    headers = [trimmed(_pack_headers(record.headers)) for record in records]
+    sizes = [
+        len(record.key or b"") + len(record.value or b"") + len(packed)
+        for record, packed in zip(records, headers, strict=True)
+    ]
+    derived: Columns = {"headers": headers, "size": sizes, "created_at": [now] * len(records)}
+    return _attributes(_OUTGOING, records) | derived
 
 
 def to_headers(packed: bytes) -> Headers:
@@ -90,3 +95,7 @@ def to_headers(packed: bytes) -> Headers:
         (name, None if value is None else value.encode("latin-1"))
         for name, value in orjson.loads(packed)
     ]
+
+
+def _attributes(names: Sequence[str], objects: Iterable[object]) -> Columns:
+    return columns(names, list(map(attrgetter(*names), objects)))

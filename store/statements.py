@@ -1,21 +1,32 @@
-"""Statements run once for each of many rows.
+"""Statements about many rows.
 
-SQLAlchemy's work on each row's parameters costs more than the database's work on the row. So these
-are written with SQLAlchemy, compiled once, and given their rows as plain tuples.
+SQLAlchemy's work on each row's parameters costs more than the database's work on the row, so these
+hand the driver plain values.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
 
-from store.database import Database
+from store.database import Columns, Database
 
 Values = tuple[Any, ...]
 
 
+def columns(names: Sequence[str], rows: Sequence[Values]) -> Columns:
+    return dict(zip(names, zip(*rows, strict=True) if rows else [()] * len(names), strict=True))
+
+
+def spelled(names: Iterable[str], form: str = '"{}"', between: str = ", ") -> str:
+    """Names of our own columns, as SQL."""
+    return between.join(map(form.format, names))
+
+
 class Bulk:
+    """A statement that is compiled once, and run once for each row."""
+
     def __init__(self, names: Sequence[str], build: Callable[[Database], sa.UpdateBase]) -> None:
         """Each row has a value for each of `names`: the statement's columns and parameters."""
         self._names, self._build = list(names), build

@@ -92,7 +92,8 @@ def revoke(id_or_name: str, **given: Any) -> None:
 
 @contextmanager
 def opened_store(settings: Settings) -> Iterator["Database"]:
-    from store.database import StoreSetupError, StoreUnavailableError, open_database
+    from store.database import StoreSetupError, StoreUnavailableError
+    from store.engines import open_database
     from store.migrate import migrate
 
     try:

@@ -9,7 +9,6 @@ from router.cases.inputs import (
     Garbled,
     Input,
     Reported,
-    RequestPublished,
     Restored,
     TimerDue,
     Unreachable,
@@ -41,9 +40,7 @@ def decide(
     if item.case is None:
         return Decision(item)
     change = Change(item.case.copy(), policy, now)
-    if isinstance(happening, RequestPublished):
-        timers.on_published(change, happening)
-    elif isinstance(happening, Unreachable):
+    if isinstance(happening, Unreachable):
         timers.on_unreachable(change, happening)
     elif isinstance(happening, Restored):
         restored.on_restored(change)

@@ -40,12 +40,6 @@ class Restored:
 
 
 @dataclass(slots=True)
-class RequestPublished:
-    case_id: str
-    request: int
-
-
-@dataclass(slots=True)
 class Unreachable:
     """No channel took a message to this owner."""
 
@@ -64,7 +58,7 @@ class Acted:
     sources: Mapping[str, Source] = field(default_factory=dict)  # to read a record again
 
 
-Input = Reported | Garbled | TimerDue | Restored | RequestPublished | Unreachable | Acted
+Input = Reported | Garbled | TimerDue | Restored | Unreachable | Acted
 
 
 def sent_at(happening: Input) -> int | None:

@@ -3,8 +3,9 @@
 from router.cases import deadlines, releases
 from router.cases.case import Missed, Stop
 from router.cases.change import Change
-from router.cases.inputs import RequestPublished, TimerDue, Unreachable
+from router.cases.inputs import TimerDue, Unreachable
 from router.gates.gates import Gates
+from router.policy.policy import StepSettings
 from schemas.vocabulary import WITH_A_PERSON, NoticeKind, State
 
 _MISSED = {
@@ -26,12 +27,9 @@ def on_timer(change: Change, timer: TimerDue, gates: Gates) -> None:
         _stop_waiting(change)
 
 
-def on_published(change: Change, published: RequestPublished) -> None:
-    """The wait for an answer starts only now, however long the record was in the outbox."""
-    case = change.case
-    if (case.id, case.request, case.published_at) == (published.case_id, published.request, None):
-        case.published_at = change.now
-        case.due_at = change.now + change.settings.outcome_within
+def answer_due(settings: StepSettings, published_at: int) -> int:
+    """The wait for an answer starts at publication, however long the record was in the outbox."""
+    return published_at + settings.outcome_within
 
 
 def on_unreachable(change: Change, unreachable: Unreachable) -> None:

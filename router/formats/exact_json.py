@@ -119,9 +119,14 @@ def dumps_portable(value: Any) -> bytes:
     return _dumps(value, encodable)
 
 
+def trimmed(dumped: bytes) -> bytes:
+    """A copy to keep. What orjson returns holds on to 4 KB, however short it is."""
+    return memoryview(dumped).tobytes()
+
+
 def _dumps(value: Any, prepare: Callable[[str], str]) -> bytes:
     try:
-        return orjson.dumps(value, default=_fragment, option=orjson.OPT_PASSTHROUGH_DATACLASS)
+        return trimmed(orjson.dumps(value, _fragment, orjson.OPT_PASSTHROUGH_DATACLASS))
     except orjson.JSONEncodeError:
         # Python's escape for a lone surrogate is also JSON's.
         return _write(value, prepare).encode("utf-8", "backslashreplace")

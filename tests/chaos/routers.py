@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from console.local.programs import free_ports
 from store import tokens
-from store.database import open_database
+from store.engines import open_database
 from tests.chaos import proxy, terms
 from tests.chaos.schedule import ROUTERS, UNNAMED
 from tests.support.rig import Router, clean_environment

@@ -19,7 +19,7 @@ from consumers.kafka.survey import Answer, Survey
 from consumers.settings import Settings
 from schemas import topics
 from store.checkup import Checkup, Schema
-from store.database import open_database
+from store.engines import open_database
 from store.migrate import migrate
 from tests.clusters.commands import configure, doctor, invoke, sink
 

@@ -1,6 +1,5 @@
 import pytest
 
-from router.cases.inputs import RequestPublished
 from schemas.durations import DAY, HOUR, MINUTE
 from tests.support.events import NOW, TIMED_OUT, UNAUTHORIZED, echo, event, failure, success
 from tests.support.world import World
@@ -102,7 +101,7 @@ def test_the_wait_for_an_outcome_starts_at_publication():
     world.send(failure())
     world.wait(5 * HOUR)
     assert world.case.state == "awaiting_outcome"
-    world.apply(world.case.item_key, RequestPublished(world.case.id, world.case.request))
+    world.publish()
     assert world.case.due_at == world.now + HOUR
 
 

@@ -17,7 +17,7 @@ from examples.invoices.worker import InvoiceWorkflow
 from router.cases.identity import message_id
 from schemas import topics
 from schemas.vocabulary import State
-from store.database import open_database
+from store.engines import open_database
 from store.tables import bodies, cases, history, items, notices
 from tests.support.events import as_bytes
 from tests.support.receivers import SECRET, webhook_receiver

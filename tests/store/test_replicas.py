@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from schemas.durations import MINUTE
 from store import lease, outbox, positions, recovery, tables, timers
-from store.database import Postgres, StoreUnavailableError
+from store.database import StoreUnavailableError
+from store.engines.postgres import Postgres
 from store.positions import Partition, Progress
 from tests.support.events import failure
 from tests.support.waiting import wait_until

@@ -7,7 +7,8 @@ from alembic.migration import MigrationContext
 
 from router.cases.case import CASE_FIELDS, Entry
 from store import tables
-from store.database import StoreSetupError, open_database
+from store.database import StoreSetupError
+from store.engines import open_database
 from store.migrate import migrate
 from tests.support.events import TIMED_OUT, failure
 

@@ -21,7 +21,7 @@ from console.local.programs import dying_with_us
 from schemas import topics
 from schemas.vocabulary import Result
 from store import tokens
-from store.database import open_database
+from store.engines import open_database
 from tests.support.api import Api
 from tests.support.events import as_bytes, as_headers
 from tests.support.waiting import PATIENCE, wait_until

@@ -6,7 +6,7 @@ from router.formats.decode import decode
 from router.records import Record
 from schemas.durations import DAY
 from store import lease, outbox, timers
-from store.database import open_database
+from store.engines import open_database
 from store.intake import take_in
 from store.migrate import migrate
 from tests.support.events import NOW, as_bytes, as_headers, policy

@@ -9,7 +9,8 @@ from router.cases.authority import Actor
 from router.cases.case import Item
 from router.cases.decide import decide, gates_for
 from router.cases.identity import CaseName
-from router.cases.inputs import Acted, RequestPublished, TimerDue
+from router.cases.inputs import Acted, TimerDue
+from router.cases.timers import answer_due
 from router.formats.decode import decode
 from router.gates.gate import Gate
 from router.gates.gates import Gates
@@ -106,8 +107,12 @@ class World:
     def publish(self):
         """Tells each case that the requests held back have now gone out."""
         waiting, self.unpublished = self.unpublished, []
-        for key, published in waiting:
-            self.apply(key, published)
+        for key, record in waiting:
+            case = self.items[key].case
+            if (case.id, case.request, case.published_at) == (record.case_id, record.request, None):
+                due_at = answer_due(self.policy.step(case.workflow, case.step), self.now)
+                self.cases[case.id] = case = replace(case, published_at=self.now, due_at=due_at)
+                self.items[key] = self.items[key]._replace(case=case)
 
     def apply(self, key, happening):
         item = self.items.get(key) or Item(key)
@@ -130,7 +135,7 @@ class World:
                 Packet.model_validate(packet := json.loads(record.value))
                 self.packets.append(packet)
             if record.request:
-                self.unpublished.append((key, RequestPublished(record.case_id, record.request)))
+                self.unpublished.append((key, record))
         if self.publishing:
             self.publish()
         if decision.refusal:

@@ -1,0 +1,137 @@
+"""The store as a PostgreSQL database, which replicas share."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar
+
+import psycopg
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from store.database import MORE_CONNECTIONS, Clock, Columns, Database, Upsert
+from store.statements import spelled
+
+_TYPES = {
+    sa.BigInteger: "int8",
+    sa.Integer: "int4",
+    sa.Boolean: "bool",
+    sa.Text: "text",
+    sa.LargeBinary: "bytea",
+}
+
+
+class Postgres(Database):
+    shared = True
+    _SCHEMA_LOCK = 0x657872  # "exr"
+    # Without these, a server that vanishes would hang a transaction for hours. The URL's own win.
+    _TIMEOUTS: ClassVar = {
+        "connect_timeout": "5",
+        "keepalives_idle": "10",
+        "keepalives_interval": "5",
+        "tcp_user_timeout": "30000",
+        "application_name": "exception-router",
+    }
+
+    _STALLED_AFTER = 8  # seconds
+    # The server's own timeout misses a client that froze in the middle of a pipeline.
+    _END_STALLED = sa.text("""
+        WITH ours AS MATERIALIZED (
+            SELECT pid, wait_event_type, clock_timestamp() - state_change AS silent
+            FROM pg_stat_activity
+            WHERE datname = current_database() AND usename = current_user AND xact_start IS NOT NULL
+            AND application_name = current_setting('application_name')
+        ), stalled AS MATERIALIZED (
+            SELECT pid FROM ours
+            WHERE wait_event_type = 'Client' AND silent > make_interval(secs => :after)
+            AND (silent > interval '45 s' OR pid IN (
+                SELECT unnest(pg_blocking_pids(pid)) FROM ours WHERE wait_event_type = 'Lock'
+            ))
+        )
+        SELECT pg_terminate_backend(pid) FROM stalled
+    """)
+
+    def __init__(self, url: sa.URL, clock: Clock | None) -> None:
+        url = url.set(drivername="postgresql+psycopg", query=self._TIMEOUTS | dict(url.query))
+        # Whatever the server's default, each statement must see what the last lock waited for.
+        engine = sa.create_engine(
+            url,
+            hide_parameters=True,
+            isolation_level="READ COMMITTED",
+            paramstyle="format",
+            max_overflow=MORE_CONNECTIONS,
+        )
+        super().__init__(engine, engine, clock)
+        sa.event.listen(engine, "connect", self._configure)
+
+    @staticmethod
+    def _configure(connection: Any, _record: object) -> None:
+        # A router that freezes in a transaction must not keep its locks for ever.
+        connection.execute("SET idle_in_transaction_session_timeout = '45s'")
+        connection.commit()
+
+    def _now(self, connection: sa.Connection) -> int:
+        clock = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
+        return int(connection.exec_driver_sql(clock).scalar_one())
+
+    def upsert(self, table: sa.Table) -> Upsert:
+        return postgresql.insert(table)
+
+    def listed(self, kind: sa.types.TypeEngine[Any], values: Sequence[Any]) -> sa.Select[Any]:
+        return sa.select(sa.func.unnest(sa.literal(values, postgresql.ARRAY(kind))))
+
+    def among(self, column: sa.Column[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
+        return column == sa.any_(sa.literal(list(values), postgresql.ARRAY(column.type)))
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: Columns) -> None:
+        if not any(rows.values()):
+            return
+        statement = f"COPY {table} ({spelled(rows)}) FROM STDIN (FORMAT BINARY)"
+        driver: Any = connection.connection.driver_connection
+        try:
+            with driver.cursor() as cursor, cursor.copy(statement) as copy:
+                copy.set_types([_type(table, name) for name in rows])
+                for row in zip(*rows.values(), strict=True):
+                    copy.write_row(row)
+        except psycopg.Error as error:
+            # SQLAlchemy has no COPY, so it has not seen this error.
+            raise sa.exc.DBAPIError.instance(None, None, error, psycopg.Error) from None
+
+    def update(
+        self, connection: sa.Connection, table: sa.Table, match: Columns, values: Columns
+    ) -> None:
+        if not any(match.values()):
+            return
+        given = {**match, **values}
+        arrays = ", ".join(f"%b::{_type(table, name)}[]" for name in given)
+        setting = spelled(values, '"{0}" = given."{0}"')
+        where = spelled(match, 'stored."{0}" = given."{0}"', " AND ")
+        connection.exec_driver_sql(
+            f"UPDATE {table} AS stored SET {setting} "
+            f"FROM unnest({arrays}) AS given ({spelled(given)}) WHERE {where}",
+            tuple(map(list, given.values())),
+        )
+
+    def put(self, connection: sa.Connection, table: sa.Table, rows: Columns) -> None:
+        values = dict(rows)
+        self.update(connection, table, {"key": values.pop("key")}, values)  # `lock` made the rows
+
+    def lock(self, connection: sa.Connection, table: sa.Table, keys: Collection[Any]) -> None:
+        # A row must exist to be locked. The false update locks those that do, without writing,
+        # and the sorted order is what keeps two routers from deadlocking.
+        wanted = self.listed(table.c.key.type, sorted(keys))
+        insert = postgresql.insert(table).from_select(["key"], wanted)
+        connection.execute(
+            insert.on_conflict_do_update(
+                index_elements=["key"], set_={table.c[1].name: None}, where=sa.false()
+            )
+        )
+
+    def lock_schema(self, connection: sa.Connection) -> None:
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(self._SCHEMA_LOCK)))
+
+    def end_stalled_sessions(self) -> int:
+        with self.reading() as connection:
+            return len(connection.execute(self._END_STALLED, {"after": self._STALLED_AFTER}).all())
+
+
+def _type(table: sa.Table, name: str) -> str:
+    return _TYPES[type(table.c[name].type)]

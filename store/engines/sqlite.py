@@ -1,0 +1,114 @@
+"""The store as one file, for one router."""
+
+import fcntl
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+from store.database import (
+    MORE_CONNECTIONS,
+    Clock,
+    Columns,
+    Database,
+    StoreSetupError,
+    StoreUnavailableError,
+    Upsert,
+)
+from store.statements import spelled
+
+
+class Sqlite(Database):
+    """Its one writing connection locks the whole file, which stands in for every finer lock."""
+
+    shared = False
+    _PRAGMAS = (
+        "journal_mode=WAL",
+        "synchronous=FULL",
+        "cache_size=-65536",  # 64 MiB
+        "wal_autocheckpoint=25000",  # pages; by default, every batch would be written twice
+        "journal_size_limit=268435456",  # it grows while a long report is read
+        "secure_delete=FAST",  # some builds would also write zeros over every sent record
+    )
+
+    def __init__(self, path: Path, clock: Clock | None, *, as_router: bool) -> None:
+        # The timeout is for another process's transaction, such as that of `token create`.
+        url = sa.URL.create("sqlite", database=str(path), query={"timeout": "30"})
+        writer = sa.create_engine(url, hide_parameters=True, pool_size=1, max_overflow=0)
+        reader = sa.create_engine(url, hide_parameters=True, max_overflow=MORE_CONNECTIONS)
+        super().__init__(writer, reader, clock)
+        sa.event.listen(writer, "connect", self._configure)
+        sa.event.listen(writer, "begin", lambda begun: begun.exec_driver_sql("BEGIN IMMEDIATE"))
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if as_router:
+                lock = self._held.enter_context(path.with_name(f"{path.name}.lock").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with self.writing():
+                pass
+        except (OSError, StoreUnavailableError) as error:
+            self.close()
+            if isinstance(error, BlockingIOError):
+                raise StoreSetupError(
+                    f"another router is using {path}; replicas need a PostgreSQL store"
+                ) from None
+            raise StoreSetupError(f"cannot open {path}: {error}") from None
+
+    @staticmethod
+    def _configure(connection: Any, _record: object) -> None:
+        connection.isolation_level = None  # BEGIN is ours to say
+        for pragma in Sqlite._PRAGMAS:
+            connection.execute(f"PRAGMA {pragma}")
+
+    def _now(self, connection: sa.Connection) -> int:
+        return time.time_ns() // 1_000_000
+
+    def upsert(self, table: sa.Table) -> Upsert:
+        return sqlite.insert(table)
+
+    def listed(self, kind: sa.types.TypeEngine[Any], values: Sequence[Any]) -> sa.Select[Any]:
+        if not isinstance(kind, sa.LargeBinary):
+            return sa.select(_elements(values))
+        # JSON cannot hold bytes, so it says where each starts.
+        joined = b"".join(values)
+        size = len(values[0]) if values else 1
+        starts = _elements(list(range(1, len(joined) + 1, size)))
+        return sa.select(sa.func.substr(joined, starts, size))
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: Columns) -> None:
+        # The driver takes ten times as long to bind a null as a number.
+        given = {name: each for name, each in rows.items() if each.count(None) < len(each)}
+        marks = ", ".join("?" * len(given))
+        _each(connection, f"INSERT INTO {table} ({spelled(given)}) VALUES ({marks})", given)
+
+    def update(
+        self, connection: sa.Connection, table: sa.Table, match: Columns, values: Columns
+    ) -> None:
+        setting, where = spelled(values, '"{}" = ?'), spelled(match, '"{}" = ?', " AND ")
+        _each(connection, f"UPDATE {table} SET {setting} WHERE {where}", values, match)
+
+    def put(self, connection: sa.Connection, table: sa.Table, rows: Columns) -> None:
+        marks = ", ".join("?" * len(rows))
+        _each(connection, f"REPLACE INTO {table} ({spelled(rows)}) VALUES ({marks})", rows)
+
+    def lock(self, connection: sa.Connection, table: sa.Table, keys: Collection[Any]) -> None:
+        pass
+
+    def lock_schema(self, connection: sa.Connection) -> None:
+        pass
+
+    def end_stalled_sessions(self) -> int:
+        return 0
+
+
+def _elements(values: Sequence[Any]) -> sa.ColumnElement[Any]:
+    return sa.func.json_each(orjson.dumps(values).decode()).table_valued("value").c.value
+
+
+def _each(connection: sa.Connection, statement: str, *parameters: Columns) -> None:
+    if rows := list(zip(*(each for part in parameters for each in part.values()), strict=True)):
+        connection.exec_driver_sql(statement, rows)
