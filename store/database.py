@@ -42,6 +42,8 @@ class Database(ABC):
     def __init__(self, writer: sa.Engine, reader: sa.Engine, clock: Clock | None) -> None:
         self._writer, self._reader, self._clock = writer, reader, clock
         self._held = ExitStack()
+        self._held.callback(reader.dispose)
+        self._held.callback(writer.dispose)
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
@@ -65,8 +67,6 @@ class Database(ABC):
         return self._clock() if self._clock else self._now(connection)
 
     def close(self) -> None:
-        self._writer.dispose()
-        self._reader.dispose()
         self._held.close()
 
     @abstractmethod

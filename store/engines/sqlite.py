@@ -19,6 +19,7 @@ from store.database import (
     StoreUnavailableError,
     Upsert,
 )
+from store.engines.checkpoints import Checkpoints
 from store.statements import spelled
 
 
@@ -30,7 +31,7 @@ class Sqlite(Database):
         "journal_mode=WAL",
         "synchronous=FULL",
         "cache_size=-65536",  # 64 MiB
-        "wal_autocheckpoint=25000",  # pages; by default, every batch would be written twice
+        "wal_autocheckpoint=100000",  # pages; `Checkpoints` seldom lets it come to that
         "journal_size_limit=268435456",  # it grows while a long report is read
         "secure_delete=FAST",  # some builds would also write zeros over every sent record
     )
@@ -50,6 +51,8 @@ class Sqlite(Database):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             with self.writing():
                 pass
+            if as_router:
+                self._held.callback(Checkpoints(writer, reader).close)
         except (OSError, StoreUnavailableError) as error:
             self.close()
             if isinstance(error, BlockingIOError):
