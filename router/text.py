@@ -41,7 +41,7 @@ def brief(text: str, limit: int = 200) -> str:
 
 def label(name: str) -> str:
     """A name fit for a header or an indexed column. Long names that differ stay different."""
-    name = printable(name)
+    name = name if name.isprintable() else printable(name)
     if len(name) <= MAX_LABEL:
         return name
     return f"{name[: MAX_LABEL - 17]}~{digest(name, size=8).hex()}"

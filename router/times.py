@@ -18,6 +18,7 @@ def from_datetime(moment: datetime) -> int:
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
 
 
+@lru_cache(maxsize=256)
 def rfc3339(instant: int) -> str:
     seconds, milliseconds = divmod(instant, 1000)
     return f"{_to_the_second(seconds)}.{milliseconds:03}Z"

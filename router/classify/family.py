@@ -31,6 +31,9 @@ class Diagnosis(_Data):
     # Any sign of it means that the action may have applied, whatever else the error says.
     casts_doubt: bool = False
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 class Signs(_Data):
     """How a diagnosis is recognised, the most telling first. Patterns are RE2, in lower case."""

@@ -51,7 +51,7 @@ class Patterns(Generic[Value]):
 
     def search(self, text: bytes) -> list[Value]:
         found = self._set.Match(text) if self._values and text else None
-        return [self._values[index] for index in sorted(found or ())]
+        return [self._values[index] for index in sorted(found)] if found else []
 
 
 class Index:
@@ -82,20 +82,21 @@ class Index:
         self._clue_parts = Patterns((each, each) for _, parts in self._clues for each in parts)
         self._classes = Patterns((f"^(?:{hit.seen})$", hit) for hit in classes)
 
-    def hits(self, signals: Signals) -> Iterator[Hit]:
+    def hits(self, signals: Signals) -> list[Hit]:
         stated = [*signals.codes, *signals.types]
+        found: list[Hit] = []
         for sign, table, names in (
             (Sign.CODE, self._names, signals.codes),
             (Sign.TYPE, self._names, signals.types),
             (Sign.MENTION, self._names, signals.mentions),
-            (Sign.STATUS, self._statuses, [str(signals.status)]),
+            (Sign.STATUS, self._statuses, (str(signals.status),)),
             (Sign.BROAD, self._broad, stated),
         ):
-            for name in dict.fromkeys(names):
-                for diagnosis in table.get(name, ()):
-                    yield Hit(sign, name, diagnosis)
-        yield from self._classes.search("\n".join(stated).encode("utf-8", "replace"))
-        yield from self._worded.search(signals.wording)
+            if not table.keys().isdisjoint(names):
+                found += [Hit(sign, n, d) for n in dict.fromkeys(names) for d in table.get(n, ())]
+        if stated:
+            found += self._classes.search("\n".join(stated).encode("utf-8", "replace"))
+        return found + self._worded.search(signals.wording)
 
     def clues(self, signals: Signals) -> Iterator[Hit]:
         found = set(self._clue_parts.search(signals.wording))

@@ -83,30 +83,24 @@ class Knowledge:
     def find(self, chain: Sequence[Link]) -> Finding | None:
         """The root cause beats its wrappers, a better sign a worse one, and caution a tie."""
         found = self.matches(chain)
-        if not found:
-            return None
-        ranked = sorted(_unrefined(found), key=_rank)
-        best = ranked[0]
-        maybe_applied = any(each.diagnosis.casts_doubt for each in found) or (
-            _any_doubt(ranked) if best.transient else best.diagnosis.maybe_applied
-        )
-        return Finding(best.diagnosis, maybe_applied, best)
+        return _weighed(tuple(found)) if found else None
 
     def matches(self, chain: Sequence[Link]) -> list[Match]:
-        said = [signals.read(link) for link in reversed(chain)]
-        dialects = list(dict.fromkeys(self._marks.search(b"\n".join(s.identity for s in said))))
+        said = list(map(signals.read, reversed(chain)))
+        dialects = dict.fromkeys(self._marks.search(b"\n".join([each.identity for each in said])))
         matches: list[Match] = []
         for wrappers, link in enumerate(said):
-            codes = [code for dialect in dialects for code in dialect.codes_in(link.wording)]
-            link = link._replace(codes=link.codes + codes)
-            own = [hit for dialect in dialects for hit in dialect.index.hits(link)]
-            taken = {hit.seen for hit in own}  # 451 from a mail server is not HTTP's 451
-            for general, hits in ((False, own), (True, self._general.hits(link))):
-                matches += [
-                    Match(wrappers, hit.sign, general, hit.seen, hit.diagnosis)
-                    for hit in hits
-                    if not (general and hit.seen in taken)
-                ]
+            taken = set()  # 451 from a mail server is not HTTP's 451
+            for dialect in dialects:
+                if codes := dialect.codes_in(link.wording):
+                    link = link._replace(codes=link.codes + codes)
+            for dialect in dialects:
+                for sign, seen, diagnosis in dialect.index.hits(link):
+                    matches.append(Match(wrappers, sign, False, seen, diagnosis))
+                    taken.add(seen)
+            for sign, seen, diagnosis in self._general.hits(link):
+                if seen not in taken:
+                    matches.append(Match(wrappers, sign, True, seen, diagnosis))
         return self._by_clues(said, matches) or matches
 
     def _by_clues(self, said: list[signals.Signals], others: list[Match]) -> list[Match]:
@@ -122,7 +116,18 @@ class Knowledge:
         return clues if all(names <= set(each.diagnosis.refines) for each in clues) else []
 
 
-def _unrefined(matches: list[Match]) -> list[Match]:
+@lru_cache(maxsize=512)
+def _weighed(found: tuple[Match, ...]) -> Finding:
+    """Errors of one shape show the same signs, whatever ids and numbers their messages have."""
+    ranked = sorted(_unrefined(found), key=_rank)
+    best = ranked[0]
+    maybe_applied = any(each.diagnosis.casts_doubt for each in found) or (
+        _any_doubt(ranked) if best.transient else best.diagnosis.maybe_applied
+    )
+    return Finding(best.diagnosis, maybe_applied, best)
+
+
+def _unrefined(matches: Sequence[Match]) -> Sequence[Match]:
     """Less those that another is a more exact account of."""
     refiners: dict[str, set[tuple[bool, Sign]]] = {}
     for each in matches:
@@ -169,7 +174,7 @@ def built_in() -> Knowledge:
 
 def recognise(chain: tuple[Link, ...]) -> Finding | None:
     # Storms repeat one error. Only short ones are remembered, to keep the cache's size bounded.
-    short = sum(len(link.message) + 100 for link in chain) <= _MAX_REMEMBERED_CHARACTERS
+    short = sum([len(link.message) + 100 for link in chain]) <= _MAX_REMEMBERED_CHARACTERS
     return _remembered(chain) if short else built_in().find(chain)
 
 

@@ -35,10 +35,11 @@ class Link(NamedTuple):
 def of(error: Error) -> tuple[Link, ...]:
     """The outermost first and the root cause last."""
     given = error.chain()
-    links = [_stated(each) for each in given]
+    links = list(map(_stated, given))
     for depth, each in enumerate(given):
-        in_message = traces.parse(each.message or "")
-        told = max(in_message, traces.parse(each.stack or ""), key=_detail)
+        told = in_message = traces.parse(each.message or "")
+        if each.stack:
+            told = max(in_message, traces.parse(each.stack), key=_detail)
         if not told:
             continue
         link, first = links[depth], told[0]
@@ -48,21 +49,17 @@ def of(error: Error) -> tuple[Link, ...]:
             message = next(iter(in_message), first).message
             codes = (*link.codes, first.code) if first.code else link.codes
             links[depth] = Link(link.type or first.type, message, codes, link.status)
-        links += [
-            Link(raised.type, raised.message, (raised.code,) if raised.code else ())
-            for raised in told[len(links) - depth :]
-        ]
+        for raised in told[len(links) - depth :]:
+            links.append(Link(raised.type, raised.message, (raised.code,) if raised.code else ()))
     return tuple(links)
 
 
 def _stated(error: Error) -> Link:
-    others = [
-        encodable(str(value))
-        for name, value in (error.model_extra or {}).items()
-        if fold(name) in _OTHER_CODES and isinstance(value, str | int)
-    ]
-    codes = (error.code, *others) if error.code else others
-    return Link(error.type, error.message or "", tuple(c[:200] for c in codes), error.status)
+    codes = [error.code[:200]] if error.code else []
+    for name, value in (error.model_extra or {}).items():
+        if fold(name) in _OTHER_CODES and isinstance(value, str | int):
+            codes.append(encodable(str(value))[:200])
+    return Link(error.type, error.message or "", tuple(codes), error.status)
 
 
 def _detail(chain: list[traces.Raised]) -> tuple[int, int]:

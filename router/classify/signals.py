@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -65,32 +66,46 @@ def key(name: str) -> str:
 
 
 def read(link: Link) -> Signals:
-    whole, kind = _plain(link.message), _plain(link.type or "")[:500].rstrip(".: ")
+    whole = _plain(link.message)
     text = _ECHOED_DATA.sub("", _URL.sub("", whole) if "://" in whole else whole)
     found = _LABELLED_CODE.findall(text) if _LABEL.search(text.lower()) else ()
     labelled = [(one or other).rstrip(".") for one, other in found]
+    kind = _plain(link.type)[:500].rstrip(".: ") if link.type else ""
+    codes, types, words = _names(kind, link.codes, labelled)
+    mentions = list(map(key, _MENTION.findall(text)))
+    status = link.status or _status(text, *link.codes)
+    wording = _lower([*words, " ".join(text.split())])
+    return Signals(codes, types, mentions, status, wording, _lower([kind, *link.codes, whole]))
+
+
+def _names(
+    kind: str, stated: tuple[str, ...], labelled: list[str]
+) -> tuple[list[str], list[str], list[str]]:
+    """The spellings of its codes, those of its type, and the words that they are made of."""
+    if not (kind or stated or labelled):
+        return [], [], []
+    codes = [spelling for code in (*stated, *labelled) for spelling in _spellings(code)]
     # A name that the knowledge does not list may still be made of words that it does.
-    names = [_unqualified(kind), *link.codes, *(each for each in labelled if each.isupper())]
-    words = [" ".join(_HUMP.sub(" ", name).split()) for name in names if name]
-    return Signals(
-        codes=[spelling for code in (*link.codes, *labelled) for spelling in _spellings(code)],
-        types=_spellings(kind),
-        mentions=[key(each) for each in _MENTION.findall(text)],
-        status=link.status or _status(text, *link.codes),
-        wording=_lower([*words, " ".join(text.split())]),
-        identity=_lower([kind, *link.codes, whole]),
-    )
+    names = [_unqualified(kind), *stated, *filter(str.isupper, labelled)]
+    return codes, list(_spellings(kind)), [_words(name) for name in names if name]
+
+
+@lru_cache(maxsize=1024)
+def _words(name: str) -> str:
+    return " ".join(_HUMP.sub(" ", name).split())
 
 
 def _status(*texts: str) -> int | None:
-    likely = filter(_STATUS_NUMBER.search, texts)
-    found = next(filter(None, map(_STATUS.search, likely)), None)
-    return int(found[found.lastindex or 0]) if found else None
+    for text in texts:
+        if _STATUS_NUMBER.search(text) and (found := _STATUS.search(text)):
+            return int(found[found.lastindex or 0])
+    return None
 
 
-def _spellings(name: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def _spellings(name: str) -> tuple[str, ...]:
     short = _unqualified(name)
-    return [key(each) for each in ({name, short} if short[:1].isalpha() else [name]) if each]
+    return tuple(key(each) for each in ({name, short} if short[:1].isalpha() else [name]) if each)
 
 
 def _unqualified(name: str) -> str:

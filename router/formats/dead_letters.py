@@ -87,7 +87,7 @@ class DeadLetter:
 
 def read(record: Record, source: Source) -> DeadLetter | None:
     """None if neither its source nor its headers say that it is a dead letter."""
-    dialect = _dialect(record, source.format)
+    dialect = _dialect(record, source.format) if record.headers else None
     if dialect is None and (record.value is None or not source.format.is_dead_letters):
         return None
     place = _place(record, dialect) if dialect else {}

@@ -103,8 +103,9 @@ def _check(record: Record) -> None:
     length = len(record.value or b"")
     if length > MAX_EVENT_BYTES:
         raise ValueError(f"its size of {length:,} bytes is over the limit of {MAX_EVENT_BYTES:,}")
-    if any(encodable(name) != name for name, _ in record.headers):
-        raise ValueError("one of its header names is not valid UTF-8")
+    for name, _ in record.headers:
+        if encodable(name) != name:
+            raise ValueError("one of its header names is not valid UTF-8")
 
 
 def _drafts(record: Record, wanted: Format) -> list[tuple[Any, Draft | Skipped | None]]:
@@ -138,27 +139,22 @@ def _report(
         occurred_at = min(stamped, now) if stamped and stamped >= times.EARLIEST else now
         members["occurred_at"] = times.rfc3339(occurred_at)
 
-    attempts = _echoed(record, headers.ATTEMPT, values.attempt)
-    case_ids = _echoed(record, headers.CASE_ID, values.name)[-1:]
-    return Report(
-        event=event,
-        members=members,
-        record=record,
-        index=index,
-        original=original,
-        occurred_at=occurred_at,
-        attempt=max([*attempts, event.attempt or 0]) or None,
-        case_ids=[*case_ids, event.case_id] if event.case_id else case_ids,
-        first_failed_at=min(_echoed(record, headers.FIRST_FAILED_AT, values.instant), default=None),
-        tries=max(draft.tries, 1),
-        id_scope=draft.id_scope or None,
-    )
+    case_ids = [event.case_id] if event.case_id else []
+    told = occurred_at, event.attempt, case_ids, None, max(draft.tries, 1), draft.id_scope or None
+    report = Report(event, members, record, index, original, *told)
+    if record.headers:
+        attempts = _echoed(record, headers.ATTEMPT, values.attempt)
+        report.attempt = max([*attempts, event.attempt or 0]) or None
+        report.case_ids[:0] = _echoed(record, headers.CASE_ID, values.name)[-1:]
+        first_failures = _echoed(record, headers.FIRST_FAILED_AT, values.instant)
+        report.first_failed_at = min(first_failures, default=None)
+    return report
 
 
 def _echoed(record: Record, name: str, read: Callable[[str], Any]) -> list[Any]:
     """A header's values, less the garbled ones."""
     found = []
-    for value in record.header_values(name) if record.headers else ():
+    for value in record.header_values(name):
         # Some frameworks JSON-encode header values.
         with suppress(ValueError):
             found.append(read(value.strip('"')))

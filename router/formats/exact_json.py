@@ -41,6 +41,8 @@ DECODER = json.JSONDecoder(parse_float=Number, parse_int=_integer, parse_constan
 
 def encoding_of(raw: bytes) -> str:
     """UTF-8, -16 or -32, with or without a byte order mark."""
+    if raw.startswith(b'{"'):
+        return "utf-8"
     encoding = json.detect_encoding(raw)
     # With no mark, that guess rests on zero bytes, which binary junk has too.
     if encoding.endswith(("-le", "-be")):

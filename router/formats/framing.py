@@ -40,6 +40,8 @@ def size(value: bytes | None) -> int:
     """The bytes that reading this value will take."""
     value = value or b""
     largest = len(value)
+    if value.startswith(_JSON_STARTS):
+        return largest
     with suppress(ValueError):
         # Counted by itself, since a CloudEvent keeps what is inside even if that is not JSON.
         value = inflated(value)

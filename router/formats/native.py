@@ -55,15 +55,16 @@ class _Shape:
         """The known members, cleaned, and the unknown ones as given. Blank ones are dropped."""
         known: Members = {}
         unknown: Members = {}
+        readers = self._readers
         for key, value in given.items():
             if values.is_blank(value):
                 continue
-            name = self.name(key)
+            name = key if key in readers else self.name(key)
             # Where a member is given twice, the contract's own spelling wins.
             if name is None or (name != key and not values.is_blank(given.get(name))):
                 unknown[encodable(key)] = value
                 continue
-            reader = self._readers[name]
+            reader = readers[name]
             try:
                 if isinstance(reader, _WithReading):
                     clean = reader.read(value, reading, f"{path}{name}.")
@@ -73,7 +74,7 @@ class _Shape:
                 reading.set_aside[path + name] = value
                 reading.problems[path + name] = str(problem)
                 continue
-            if name == "payload" or clean not in (None, "", [], {}):
+            if clean or name == "payload" or clean not in (None, "", [], {}):
                 known[name] = clean
         return known, unknown
 

@@ -55,6 +55,8 @@ def name(value: Any) -> str:
 
 def text(value: Any, limit: int = MAX_TEXT) -> str:
     """Prose, or a list of its lines."""
+    if isinstance(value, str):
+        return cut(encodable(value), limit)
     if isinstance(value, bool):
         raise ValueError("must be text")
     lines = value if isinstance(value, list) else [value]

@@ -1,8 +1,11 @@
 """The state that all replicas share for one dependency or one workflow."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from schemas.vocabulary import Breaker, GateKind
+
+_KINDS = {kind.value: kind for kind in GateKind}
 
 
 @dataclass(slots=True)
@@ -36,7 +39,7 @@ class Gate:
 
     @property
     def kind(self) -> GateKind:
-        return GateKind(self.key.partition(":")[0])
+        return _KINDS[self.key.partition(":")[0]]
 
     @property
     def name(self) -> str:
@@ -54,6 +57,7 @@ def key(kind: GateKind, name: str) -> str:
     return f"{kind}:{name}"
 
 
+@lru_cache(maxsize=1024)
 def keys(workflow: str, dependency: str | None) -> tuple[str, str]:
     """Those that a case's retry passes, in order."""
     return key(GateKind.WORKFLOW, workflow), key(GateKind.DEPENDENCY, dependency or workflow)

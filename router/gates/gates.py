@@ -29,6 +29,7 @@ class Gates:
     def __init__(self, found: Iterable[Gate], policy: Policy, now: int, read_to: int = 0) -> None:
         self.by_key = {gate.key: gate for gate in found}
         self._policy, self._now, self._read_to = policy, now, read_to
+        self._known: dict[str, DependencySettings] = {}
         for gate in self.by_key.values():
             self._judge(gate)
 
@@ -133,4 +134,9 @@ class Gates:
         breaker.judge(gate, self._now, enabled=enabled, read_to=self._read_to)
 
     def _settings(self, gate: Gate) -> DependencySettings:
-        return _WORKFLOW if gate.kind is GateKind.WORKFLOW else self._policy.dependency(gate.name)
+        if (known := self._known.get(gate.key)) is None:
+            own = (
+                _WORKFLOW if gate.kind is GateKind.WORKFLOW else self._policy.dependency(gate.name)
+            )
+            known = self._known[gate.key] = own
+        return known
