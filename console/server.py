@@ -39,16 +39,23 @@ async def serve_http(context: Context, listener: socket, link_token: str | None 
         limit_concurrency=_CONNECTIONS,
         timeout_graceful_shutdown=_GRACE,
     )
-    server = uvicorn.Server(config)
     thread = ThreadPoolExecutor(1, "http")
-    serving = asyncio.wrap_future(thread.submit(asyncio.run, _serve(server, listener.dup())))
-    try:
-        while not (context.stopping or serving.done()):
-            await asyncio.wait([serving], timeout=0.1)
-    finally:
-        server.should_exit = True
-        thread.shutdown(wait=False)
-    await serving
+    serving = thread.submit(asyncio.run, _serve(_Server(config, context), listener.dup()))
+    thread.shutdown(wait=False)
+    await asyncio.wrap_future(serving)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, context: Context) -> None:
+        super().__init__(config)
+        self._context = context
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second to see if it should stop."""
+        stopped = asyncio.wrap_future(self._context.stopped)
+        while not stopped.done():
+            await self.on_tick(0)  # renews the Date header
+            await asyncio.wait([stopped], timeout=1)
 
 
 def _application(context: Context, link_token: str | None) -> ASGIApp:

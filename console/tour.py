@@ -56,7 +56,7 @@ async def run(settings: Settings, policy: Policy) -> None:
         packet = display.members(record)
         journeys[packet["case_id"]].append(packet)
     with closing(open_database(settings.store)) as database, database.reading() as connection:
-        cases = register.read(database, connection, journeys)
+        cases = register.read(connection, journeys)
 
     click.echo("\nWhere each failure went:")
     rows = [_row(journey, cases[case_id]) for case_id, journey in journeys.items()]

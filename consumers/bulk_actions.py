@@ -10,12 +10,12 @@ from consumers import logs
 from consumers.batching import isolating
 from consumers.context import Context
 from consumers.health import Part
-from store import bulk, outbox
+from store import bulk
 from store.selection import Member
 
 log = structlog.get_logger()
 
-_POLL_EVERY = 1.0
+_POLL_EVERY = 5.0
 _HELD_BACK_PAUSE = 0.1
 
 
@@ -39,8 +39,7 @@ class BulkActions:
 
     async def _may_act(self) -> bool:
         context = self._context
-        draining = await asyncio.to_thread(outbox.is_draining, context.database)
-        return draining and context.input.recovering_since is None
+        return await context.outbox_is_draining() and context.input.recovering_since is None
 
     async def _work_on(self, part: bulk.Part) -> None:
         if part.members:

@@ -1,8 +1,13 @@
 """What the service's loops share."""
 
 import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from typing import ParamSpec, TypeVar
 
 import structlog
 
@@ -12,12 +17,17 @@ from consumers.metrics import Metrics
 from consumers.settings import Settings
 from consumers.topology import Topology
 from router.policy.policy import Policy
+from schemas.durations import SECOND
 from schemas.vocabulary import Breaker, GateKind
+from store import outbox
 from store.actions import Terms
 from store.database import Database
 from store.tally import Tally
 
 log = structlog.get_logger()
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 
 async def set_within(event: asyncio.Event, seconds: float) -> bool:
@@ -36,9 +46,11 @@ class Nudge:
     def give(self) -> None:
         self._loop.call_soon_threadsafe(self._event.set)
 
-    async def wait(self, at_most: float) -> None:
-        await set_within(self._event, at_most)
+    async def wait(self, at_most: float) -> bool:
+        """Returns whether one was given."""
+        given = await set_within(self._event, at_most)
         self._event.clear()
+        return given
 
 
 @dataclass
@@ -55,13 +67,15 @@ class Context:
     # Set once the store is known to match Kafka, or another router is publishing from it.
     store_trusted: asyncio.Event = field(default_factory=asyncio.Event)
     input: Currency = field(default_factory=Currency)
-    stopping: bool = False
+    stopped: Future[None] = field(default_factory=Future)  # so that any thread can wait for it
 
     timers: Nudge = field(default_factory=Nudge)
     publisher: Nudge = field(default_factory=Nudge)
     bulk_actions: Nudge = field(default_factory=Nudge)
 
     def __post_init__(self) -> None:
+        self._draining_until = 0.0
+        self._store_thread = ThreadPoolExecutor(1, "store")
         self.adopt(self.policy, self.topology)
 
     def adopt(self, policy: Policy, topology: Topology) -> None:
@@ -72,6 +86,37 @@ class Context:
     def terms(self) -> Terms:
         return Terms(self.policy, self.topology.sources, self.settings.dedup_window)
 
+    @property
+    def stopping(self) -> bool:
+        return self.stopped.done()
+
+    def stop(self) -> None:
+        if not self.stopping:
+            self.stopped.set_result(None)
+        self.timers.give()
+        self.bulk_actions.give()
+
+    async def in_store(
+        self, work: Callable[P, Result], *given: P.args, **named: P.kwargs
+    ) -> Result:
+        """For the loops that route.
+
+        On SQLite they share one thread. They would take turns at its lock anyway, and threads that
+        pass Python's own lock between cores double the time that each turn takes.
+        """
+        thread = None if self.database.shared else self._store_thread
+        return await asyncio.get_running_loop().run_in_executor(
+            thread, partial(work, *given, **named)
+        )
+
+    async def outbox_is_draining(self) -> bool:
+        """False once the publisher has fallen behind, when nothing more should be added."""
+        if (now := time.monotonic()) < self._draining_until:
+            return True
+        sure_for = await self.in_store(outbox.draining_for, self.database)
+        self._draining_until = now + sure_for / SECOND
+        return sure_for > 0
+
     def committed(self, tally: Tally) -> None:
         self.metrics.count(tally)
         for gate in tally.breakers:
@@ -79,4 +124,5 @@ class Context:
                 say = log.warning if gate.breaker is Breaker.OPEN else log.info
                 say(f"breaker_{gate.breaker}", dependency=gate.name)
         self.timers.give()
-        self.publisher.give()
+        if tally.outgoing:
+            self.publisher.give()

@@ -18,7 +18,7 @@ from consumers.kafka.reader import Place, open_reader
 from consumers.kafka.source import OutOfRangeError, Source, open_source
 from router.formats.decode import Decoded, Unreadable, decode, size
 from router.records import Record
-from store import outbox, positions
+from store import positions
 from store.intake import take_in
 from store.positions import MovedError, Partition, Progress, Step
 
@@ -26,8 +26,9 @@ log = structlog.get_logger()
 
 _BATCH_RECORDS = 2000
 _BATCH_BYTES = 4 * 1024 * 1024
-_POLL_WAIT = 0.25
-_LOOK_EVERY = 1.0
+_POLL_WAIT = 1.0
+_GATHER_FOR = 0.025
+_LOOK_EVERY = 2.0
 _LOOK_SOON = 0.1
 
 Value = TypeVar("Value")
@@ -91,7 +92,7 @@ class Intake:
         if not source.placed:
             self._context.input.lapse()
             await self._place(source)
-        elif not await asyncio.to_thread(outbox.is_draining, self._context.database):
+        elif not await self._context.outbox_is_draining():
             await asyncio.sleep(0.02)
         else:
             await self._take_batch(source)
@@ -103,9 +104,12 @@ class Intake:
         if self._has_fallen_behind():
             self._context.input.lapse()
             await source.measure_backlog()
+        # A transaction has a fixed cost, which a trickle of records would otherwise pay for each.
+        await asyncio.sleep(self._polled_at + _GATHER_FOR - time.monotonic())
         self._polled_at = time.monotonic()
+        wait = _POLL_WAIT if self._context.input.may_release else _LOOK_SOON
         try:
-            records, reached = await source.poll(wait=_POLL_WAIT, limit=_BATCH_RECORDS)
+            records, reached = await source.poll(wait=wait, limit=_BATCH_RECORDS)
         except OutOfRangeError as error:
             await self._move_into_range(source, error)
             return
@@ -127,7 +131,7 @@ class Intake:
             for place in source.assigned or ()
         }
         given = context.database, self._partitions(mine), context.input.partitions
-        context.input.heard(await asyncio.to_thread(positions.report, *given), now)
+        context.input.heard(await context.in_store(positions.report, *given), now)
         self._reported_at = now
 
     async def _take_records(self, records: Sequence[Record]) -> None:
@@ -154,7 +158,7 @@ class Intake:
         self, reached: Mapping[Place, int], decode_all: Callable[[int], Sequence[Decoded]]
     ) -> None:
         context = self._context
-        tally = await asyncio.to_thread(
+        tally = await context.in_store(
             take_in,
             context.database,
             decode_all,
@@ -178,7 +182,7 @@ class Intake:
     async def _start_new_topics(self) -> None:
         """Fixes where each partition starts, the first time that it is seen."""
         context = self._context
-        stored = await asyncio.to_thread(positions.load, context.database)
+        stored = await context.in_store(positions.load, context.database)
         every: set[Partition] = set()
         for name, topic in self._topics.found.items():
             known_ids = {partition.topic_id for partition in stored if partition.topic == name}
@@ -194,7 +198,7 @@ class Intake:
                     starts = {
                         place: end for place, (_, end) in (await reader.bounds(starts)).items()
                     }
-            await asyncio.to_thread(positions.start, context.database, self._partitions(starts))
+            await context.in_store(positions.start, context.database, self._partitions(starts))
         context.input.partitions = frozenset(every)
 
     async def _place(self, source: Source) -> None:
@@ -202,7 +206,7 @@ class Intake:
             # Polling is also how aiokafka reports that the group cannot be joined.
             await source.poll(wait=0.02, limit=1)
             return
-        stored = await asyncio.to_thread(positions.load, self._context.database)
+        stored = await self._context.in_store(positions.load, self._context.database)
         found = self._topics.found
         self._stored = {
             (topic, partition): offset

@@ -1,7 +1,7 @@
 """Every metric. No label takes a value that a sender chooses."""
 
 import collections
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import get_args
 
@@ -11,14 +11,13 @@ from prometheus_client.registry import Collector
 
 from consumers.health import Health, Part
 from consumers.labels import Labels
-from consumers.shared_gauges import PREFIX, SharedGauges, gauge
+from consumers.shared_gauges import PREFIX, SharedGauges, TakeCensus, gauge
 from router.cases.case import Missed, Stop
 from router.policy.policy import Policy
 from schemas import topics
 from schemas.owners import ChannelKind
 from schemas.vocabulary import Action, Class, Result, Route
 from store import retention
-from store.census import Census
 from store.outbox import Published
 from store.tally import Tally
 
@@ -29,7 +28,7 @@ _SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 
 
 class Metrics(Collector):
-    def __init__(self, health: Health, census: Callable[[], Census | None]) -> None:
+    def __init__(self, health: Health, census: TakeCensus) -> None:
         self._health, self._shared = health, SharedGauges(census)
         self._labels = Labels(Policy())
         self.registry = CollectorRegistry()

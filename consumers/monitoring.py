@@ -1,11 +1,12 @@
 """/metrics, /healthz and /readyz, served from a thread so that they answer under any load."""
 
+import selectors
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from socket import socket
+from socket import socket, socketpair
 from typing import Any
 
 import orjson
@@ -18,6 +19,8 @@ from consumers.settings import Address
 
 
 class _Server(ThreadingHTTPServer):
+    timeout = 0  # of `handle_request`
+
     def __init__(self, listener: socket, health: Health, registry: CollectorRegistry) -> None:
         super().__init__(listening.address(listener), _Handler, bind_and_activate=False)
         self.socket.close()
@@ -68,9 +71,21 @@ def serving(address: str, health: Health, registry: CollectorRegistry) -> Iterat
     """Yields the address bound, which tells the port when 0 was asked for."""
     disable_created_metrics()  # type: ignore[no-untyped-call]
     server = _Server(listening.on(address, "EXR_METRICS_ADDRESS"), health, registry)
-    threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
+    stop, stopped = socketpair()
+    thread = threading.Thread(target=_serve, args=(server, stopped), daemon=True)
+    thread.start()
     try:
         yield listening.address(server.socket)
     finally:
-        server.shutdown()
+        stop.close()
+        thread.join()
         server.server_close()
+
+
+def _serve(server: _Server, stopped: socket) -> None:
+    """Unlike `serve_forever`, it does not wake to see if it should stop."""
+    with stopped, selectors.DefaultSelector() as selector:
+        selector.register(server, selectors.EVENT_READ)
+        selector.register(stopped, selectors.EVENT_READ)
+        while all(key.fileobj is server for key, _ in selector.select()):
+            server.handle_request()

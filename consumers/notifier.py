@@ -20,7 +20,7 @@ from store.deliveries import Due
 
 log = structlog.get_logger()
 
-_POLL_EVERY = 0.5
+_POLL_EVERY = 2.0
 _CHANNELS_AT_ONCE = 16
 
 

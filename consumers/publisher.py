@@ -7,7 +7,8 @@ itself says whether the claimed batch landed. docs/operations.md goes through ea
 import asyncio
 import secrets
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import cache, partial
 
 import structlog
 
@@ -22,12 +23,12 @@ from schemas.durations import SECOND
 from store import lease as leases
 from store import outbox, recovery
 from store.lease import Lease, LeaseLostError
-from store.outbox import Claim, Park, StoreMismatchError, Waiting
+from store.outbox import Claim, Park, Published, StoreMismatchError, Waiting
 
 log = structlog.get_logger()
 
-_POLL_EVERY = 0.25
-_LOOK_EVERY = 1.0
+_BUSY_POLL, _QUIET_POLL = 0.02, 0.5
+_LOOK_EVERY = 2.0
 _READ_INPUT_FIRST = Park("waiting input is being read first", 0)
 
 
@@ -65,17 +66,17 @@ class Publisher:
                     return
                 finally:
                     context.metrics.publishing.set(0)
-            await asyncio.to_thread(lease.release)
+            await context.in_store(lease.release)
 
     async def _take_lease(self) -> Lease | None:
         context = self._context
         while not self.finishing:
-            if lease := await asyncio.to_thread(leases.take, context.database, self._holder):
+            if lease := await context.in_store(leases.take, context.database, self._holder):
                 return lease
-            if await asyncio.to_thread(leases.is_settled, context.database):
+            if await context.in_store(leases.is_settled, context.database):
                 context.store_trusted.set()
             context.health.working(Part.PUBLISHER)
-            await asyncio.sleep(_POLL_EVERY)
+            await asyncio.sleep(_QUIET_POLL)
         return None
 
     async def _square_with_kafka(self, lease: Lease, committed_batch: str | None) -> None:
@@ -87,7 +88,7 @@ class Publisher:
         except StoreMismatchError as mismatch:
             if not may_recover:
                 raise
-            await asyncio.to_thread(recovery.begin, lease, committed_batch)
+            await context.in_store(recovery.begin, lease, committed_batch)
             log.warning("recovering", because=str(mismatch))
             await self._settle(lease, committed_batch)
         else:
@@ -101,34 +102,57 @@ class Publisher:
 
     async def _drain(self, lease: Lease, cluster: Cluster, sink: Sink) -> None:
         context, database = self._context, self._context.database
-        checked_at = 0.0
-        parked_are_moving = False
+        looked_at, worked_at = 0.0, time.monotonic()
+        committed: str | None = None  # a batch that the store has yet to hear of
+        nudged = with_parked = False
         while True:
-            with_parked = parked_are_moving
-            if time.monotonic() - checked_at > _LOOK_EVERY:
-                self._expect(await asyncio.to_thread(lease.renew))
+            if time.monotonic() - looked_at > _LOOK_EVERY:
+                if not committed:
+                    self._expect(await context.in_store(lease.renew))
                 await self._look_up(cluster, context.topology.outputs)
-                checked_at, with_parked = time.monotonic(), True
+                looked_at, with_parked = time.monotonic(), True
 
-            parked_are_moving, finishing = False, self.finishing
-            if await asyncio.to_thread(outbox.has_work, database, with_parked=with_parked):
-                claim = await asyncio.to_thread(
-                    outbox.claim, lease, self._obstacle, with_parked=with_parked
-                )
-                self._expect(claim.follows)
-                context.metrics.retries_withdrawn.inc(claim.withdrawn)
-                if claim.records:
-                    await self._publish(lease, cluster, sink, claim)
-                parked_are_moving = with_parked and not claim.parked
-                context.health.working(Part.PUBLISHER)
+            finishing, claim = self.finishing, None
+            has_work = partial(outbox.has_work, database, with_parked=with_parked)
+            if committed or nudged or await context.in_store(has_work):
+                claim = await self._claim(lease, committed, with_parked)
+            committed, nudged = None, False
+            if claim and claim.records:
+                await self._publish(cluster, sink, claim)
+                committed, worked_at = claim.batch_id, time.monotonic()
+            context.health.working(Part.PUBLISHER)
+            if claim and (claim.records or claim.parked or claim.withdrawn):
+                with_parked = with_parked and not claim.parked  # for as long as those are moving
             elif finishing:
                 return
             else:
-                context.health.working(Part.PUBLISHER)
-                await context.publisher.wait(_POLL_EVERY)
+                with_parked = False
+                nudged = await context.publisher.wait(self._pause(time.monotonic() - worked_at))
 
-    async def _publish(self, lease: Lease, cluster: Cluster, sink: Sink, claim: Claim) -> None:
-        name = self._context.settings.topic
+    def _pause(self, quiet_for: float) -> float:
+        """Another replica cannot nudge this one, so it looks more often when records have come."""
+        if not self._context.database.shared:
+            return _LOOK_EVERY
+        return min(max(quiet_for / 10, _BUSY_POLL), _QUIET_POLL)
+
+    async def _claim(self, lease: Lease, committed: str | None, with_parked: bool) -> Claim:
+        context = self._context
+        if committed:
+            given = lease, committed, context.policy, self._obstacle
+            published, claim = await context.in_store(
+                outbox.settle_and_claim, *given, with_parked=with_parked
+            )
+            self._settled(committed, published)
+        else:
+            claim = await context.in_store(
+                outbox.claim, lease, self._obstacle, with_parked=with_parked
+            )
+        self._expect(claim.follows)
+        context.metrics.retries_withdrawn.inc(claim.withdrawn)
+        return claim
+
+    async def _publish(self, cluster: Cluster, sink: Sink, claim: Claim) -> None:
+        name = cache(self._context.settings.topic)
         messages = [
             Message(row.id, name(row.topic), row.size, key, value, headers)
             for row, key, value, headers in claim.records
@@ -137,15 +161,18 @@ class Publisher:
         batch_bytes = self._refusals.batch_bytes(time.monotonic())
         await sink.send(claim.batch_id, messages, partitions, batch_bytes)
         await sink.commit()
-        await self._settle(lease, claim.batch_id)
         self._refusals.accepted(messages)
 
-    async def _settle(self, lease: Lease, committed_batch: str | None) -> None:
-        context = self._context
-        published = await asyncio.to_thread(outbox.settle, lease, committed_batch, context.policy)
-        self._last_batch = committed_batch
-        context.metrics.count_published(published)
-        context.timers.give()
+    async def _settle(self, lease: Lease, committed: str | None) -> None:
+        policy = self._context.policy
+        self._settled(
+            committed, await self._context.in_store(outbox.settle, lease, committed, policy)
+        )
+
+    def _settled(self, committed: str | None, published: Sequence[Published]) -> None:
+        self._last_batch = committed
+        self._context.metrics.count_published(published)
+        self._context.timers.give()
 
     def _obstacle(self, row: Waiting) -> Park | None:
         context = self._context

@@ -9,7 +9,7 @@ from schemas.durations import HOUR, SECOND
 from store import retention
 
 _PAUSES_PER_BATCH = 3  # so that it has the store for a quarter of the time at most
-_HEARTBEAT = 1.0
+_LEAST_PAUSE, _HEARTBEAT = 1.0, 10.0
 
 
 class Retention:
@@ -21,10 +21,10 @@ class Retention:
         every = min(HOUR, settings.keep_closed // 2, settings.dedup_window // 2) / SECOND
         while True:
             await self._sweep()
-            next_at = time.monotonic() + max(every, _HEARTBEAT)
-            while time.monotonic() < next_at:
+            next_at = time.monotonic() + max(every, _LEAST_PAUSE)
+            while (left := next_at - time.monotonic()) > 0:
                 context.health.working(Part.RETENTION)
-                await asyncio.sleep(_HEARTBEAT)
+                await asyncio.sleep(min(left, _HEARTBEAT))
 
     async def _sweep(self) -> None:
         context, settings = self._context, self._context.settings

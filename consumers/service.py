@@ -111,7 +111,7 @@ class Service:
                 context.store_migrated = True
                 await self._run_loops(context, http)
         finally:
-            context.stopping = True
+            context.stop()
             await asyncio.wait([http], timeout=_GRACE)
 
     async def _run_loops(self, context: Context, http: asyncio.Task[None]) -> None:
@@ -132,17 +132,16 @@ class Service:
             start(Part.NOTIFIER, Notifier(context).run),
             start(Part.RETENTION, Retention(context).run),
             asyncio.create_task(Reloader(context, self._reload).run()),
-            asyncio.create_task(watchdog.watch(context)),
         ]
+        if context.database.shared:
+            loops.append(asyncio.create_task(watchdog.watch(context)))
         try:
-            while not await self._stopped_within(0.5):
+            while not await self._stopped_within(2):
                 for loop in (*loops, http):
                     if loop.done():
                         loop.result()
             log.info("stopping")
-            context.stopping = True
-            context.timers.give()
-            context.bulk_actions.give()
+            context.stop()
             if context.store_trusted.is_set():
                 await asyncio.wait([*feeding, http], timeout=_GRACE)
                 publisher.finishing = True
@@ -190,9 +189,9 @@ class Service:
         self.health.tick()
         return await set_within(self._stop, seconds)
 
-    def _census(self) -> census.Census | None:
+    def _census(self, earlier: census.Census | None) -> census.Census | None:
         if self._context is None or self.health.problem(Part.TIMERS):
             return None
         with suppress(StoreUnavailableError):
-            return census.take(self._context.database, self._context.input.partitions)
+            return census.take(self._context.database, self._context.input.partitions, earlier)
         return None

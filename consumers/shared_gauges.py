@@ -1,7 +1,6 @@
 """The gauges of what the store holds. Every replica reports the same ones."""
 
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import product
@@ -14,32 +13,22 @@ from store.census import Census
 
 PREFIX = "exception_router_"
 
-_CHEAP = 0.25  # seconds
-_RESTS_FOR = 20  # times as long as it took
+# Given the last one, of which it may use parts again. None while the store is down.
+TakeCensus = Callable[[Census | None], Census | None]
 
 
 class SharedGauges:
-    def __init__(self, take_census: Callable[[], Census | None]) -> None:
+    def __init__(self, take_census: TakeCensus) -> None:
         self._take, self._taking = take_census, threading.Lock()
         self._census: Census | None = None
-        self._good_until = 0.0
 
     def collect(self, labels: Labels) -> Iterator[GaugeMetricFamily]:
-        """None while the store is down."""
-        if census := self._latest():
+        with self._taking:
+            census = self._census = self._take(self._census)
+        if census:
             yield from _of_cases(census, labels)
             yield from _of_gates(census, labels)
             yield from _of_records(census)
-
-    def _latest(self) -> Census | None:
-        """A census that was slow is used again, so that scrapes never load the store."""
-        with self._taking:
-            if (began := time.monotonic()) >= self._good_until:
-                self._census = self._take()
-                took = time.monotonic() - began
-                slow = self._census is not None and took > _CHEAP
-                self._good_until = began + min(_RESTS_FOR * took, 60) if slow else 0
-            return self._census
 
 
 def gauge(

@@ -1,6 +1,7 @@
 """The timer loop: releases retries, and ends waits, as they fall due."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -10,12 +11,13 @@ from consumers import logs
 from consumers.batching import isolating
 from consumers.context import Context
 from consumers.health import Part
-from schemas.durations import MINUTE
-from store import outbox, recovery, timers
+from schemas.durations import MINUTE, SECOND
+from store import recovery, timers
 
 log = structlog.get_logger()
 
-_POLL_EVERY = 0.5
+_POLL_EVERY = 2.0
+_GATHER_FOR = 0.05
 _HELD_BACK_PAUSE = 0.1
 
 
@@ -26,7 +28,7 @@ class Timers:
     async def run(self) -> None:
         context = self._context
         while not context.stopping:
-            draining = await asyncio.to_thread(outbox.is_draining, context.database)
+            draining = await context.outbox_is_draining()
             context.health.working(Part.TIMERS)
             if draining and context.input.may_release:
                 await self._fire_what_is_due()
@@ -34,28 +36,30 @@ class Timers:
                 await asyncio.sleep(_HELD_BACK_PAUSE)
 
     async def _fire_what_is_due(self) -> None:
-        context = self._context
-        due = await asyncio.to_thread(timers.due, context.database)
+        context, began = self._context, time.monotonic()
+        due = await context.in_store(timers.due, context.database)
         for gate in due.gates:
             given = context.database, gate, context.policy, context.input.read_to
-            first = await asyncio.to_thread(timers.next_in_line, *given)
+            first = await context.in_store(timers.next_in_line, *given)
             fire = partial(self._fire, turn=gate)
             await (isolating(first, fire, self._set_aside) if first else fire([]))
         if due.item_keys:
             await isolating(due.item_keys, self._fire, self._set_aside)
         elif not due.gates:
-            wait = _POLL_EVERY if due.next_in is None else due.next_in / 1000
+            wait = _POLL_EVERY if due.next_in is None else due.next_in / SECOND
             await context.timers.wait(min(wait, _POLL_EVERY))
+        # Timers that fall due close together share a transaction. A full one takes longer.
+        await asyncio.sleep(began + _GATHER_FOR - time.monotonic())
 
     async def _fire(self, item_keys: Sequence[bytes], turn: str | None = None) -> None:
         context = self._context
         given = context.database, item_keys, context.policy
         read_to = context.input.read_to
-        context.committed(await asyncio.to_thread(timers.fire, *given, turn=turn, read_to=read_to))
+        context.committed(await context.in_store(timers.fire, *given, turn=turn, read_to=read_to))
 
     async def _set_aside(self, item_key: bytes, error: Exception) -> None:
         log.error("timer_set_aside", item_key=item_key.hex(), **logs.without_data(error))
-        await asyncio.to_thread(timers.postpone, self._context.database, item_key, MINUTE)
+        await self._context.in_store(timers.postpone, self._context.database, item_key, MINUTE)
         self._context.metrics.internal_errors.inc()
 
     async def _recover(self) -> bool:
@@ -63,7 +67,7 @@ class Timers:
         context, since = self._context, self._context.input.recovering_since
         if since is None or not context.input.is_current or context.input.read_to < since:
             return False
-        if step := await asyncio.to_thread(recovery.advance, context.database, context.policy):
+        if step := await context.in_store(recovery.advance, context.database, context.policy):
             context.committed(step.tally)
             if step.finished:
                 log.info("recovered")

@@ -25,6 +25,7 @@ from schemas.vocabulary import Action
 from store import actions, gates, register
 from store.actions import Terms
 from store.database import Database
+from store.lists import among
 from store.selection import Member, Selection
 from store.tables import bulk_actions, bulk_parts, cases
 from store.tally import Tally
@@ -154,13 +155,13 @@ def _likely_to_pass(
 ) -> list[Member]:
     """Spares loading and locking a whole part for the few that its gates will let through."""
     query = sa.select(*cases.c["id", "workflow", "dependency", "class_"])
-    wanted = database.among(cases.c.id, [case_id for case_id, _ in members])
+    wanted = among(cases.c.id, [case_id for case_id, _ in members])
     gated = {
         case.id: (case.workflow, case.dependency)
         for case in connection.execute(query.where(wanted))
         if acting.is_gated(action, case.class_)
     }
-    found = gates.read(database, connection, {k for each in gated.values() for k in keys(*each)})
+    found = gates.read(connection, {k for each in gated.values() for k in keys(*each)})
     copies = Gates(found.values(), policy, database.now(connection))
     return [m for m in members if m[0] not in gated or copies.would_pass(*gated[m[0]])]
 
@@ -208,7 +209,7 @@ def _act(
     order = BulkOrder.model_validate(exact_json.loads(job.given))
     actor = Actor(job.actor, frozenset(orjson.loads(job.roles)))
     pinned = order.action not in _WHATEVER_CHANGED
-    names = register.names(database, connection, [case_id for case_id, _ in members])
+    names = register.names(connection, [case_id for case_id, _ in members])
     inputs = [
         (name.item_key, Acted(id_, order, actor, seen if pinned else None, job.id, terms.sources))
         for id_, seen in members

@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
 from router.gates.gate import Gate
+from schemas.durations import MINUTE, SECOND
 from schemas.vocabulary import State
 from store import gates, positions
 from store.database import Database
 from store.positions import Partition
 from store.tables import cases, outbox, publisher
+
+_COUNTED_PER_SECOND = 3000
 
 
 @dataclass
@@ -26,13 +29,24 @@ class Census:
     lag: Counter[str] = field(default_factory=Counter)  # by topic
     read_to: int | None = None
     recovering: bool = False
+    recount_at: int = 0  # until then, its counts of cases will do for a later census
 
 
-def take(database: Database, partitions: Collection[Partition] = ()) -> Census:
+def counts_last(open_cases: int) -> int:
+    """Milliseconds. Counting takes a look at each, so a large count is made seldom."""
+    return min(open_cases // _COUNTED_PER_SECOND * SECOND, 5 * MINUTE)
+
+
+def take(
+    database: Database, partitions: Collection[Partition] = (), earlier: Census | None = None
+) -> Census:
     """Of cases it reads only indexes, and only those of open cases."""
-    census = Census()
     with database.reading() as connection:
-        _count_cases(connection, census, database.now(connection))
+        now, due_at = database.now(connection), cases.c.due_at
+        if earlier is None or now >= earlier.recount_at:
+            earlier = _count_cases(connection, now)
+        census = replace(earlier, records={}, lag=Counter())
+        census.oldest_due = connection.scalar(sa.select(sa.func.min(due_at)).where(due_at <= now))
         census.gates = gates.holding(connection)
         until = outbox.c.parked_until
         for state, these in (("waiting", until.is_(None)), ("parked", until.is_not(None))):
@@ -48,8 +62,8 @@ def take(database: Database, partitions: Collection[Partition] = ()) -> Census:
     return census
 
 
-def _count_cases(connection: sa.Connection, census: Census, now: int) -> None:
-    c, count = cases.c, sa.func.count()
+def _count_cases(connection: sa.Connection, now: int) -> Census:
+    census, c, count = Census(), cases.c, sa.func.count()
     are_open = sa.select(c.state, c.owner, count, sa.func.min(c.opened_at))
     are_open = are_open.where(c.ended_at.is_(None)).group_by(c.state, c.owner)
     for state, owner, number, oldest in connection.execute(are_open):
@@ -59,4 +73,5 @@ def _count_cases(connection: sa.Connection, census: Census, now: int) -> None:
     census.overdue = dict(connection.execute(overdue).all())
     waiting = sa.select(c.dependency, count).where(c.waits_at.is_not(None)).group_by(c.dependency)
     census.waiting = dict(connection.execute(waiting).all())
-    census.oldest_due = connection.scalar(sa.select(sa.func.min(c.due_at)).where(c.due_at <= now))
+    census.recount_at = now + counts_last(census.open_cases.total())
+    return census

@@ -10,6 +10,8 @@ from store.database import Columns, Database
 from store.statements import columns
 from store.tables import bodies, cases, items
 
+_ITEM = ["key", "case_id", "succeeded_at", "has_case"]
+
 
 def save(
     database: Database,
@@ -19,11 +21,11 @@ def save(
     changed: Iterable[Case],
 ) -> None:
     pointers = [
-        (key, *pointer)
+        (key, *pointer, item.case is not None)
         for key, item in after.items()
         if (pointer := _pointer(item)) != _pointer(before.get(key))
     ]
-    database.put(connection, items, columns(["key", "case_id", "succeeded_at"], pointers))
+    database.put(connection, items, columns(_ITEM, pointers))
 
     stored = {item.case.id: item.case for item in before.values() if item.case}
     new: list[Case] = []

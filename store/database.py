@@ -72,16 +72,10 @@ class Database(ABC):
     @abstractmethod
     def _now(self, connection: sa.Connection) -> int: ...
 
+    @staticmethod
     @abstractmethod
-    def upsert(self, table: sa.Table) -> Upsert:
+    def upsert(table: sa.Table) -> Upsert:
         """An INSERT that can say ON CONFLICT."""
-
-    @abstractmethod
-    def listed(self, kind: sa.types.TypeEngine[Any], values: Sequence[Any]) -> sa.Select[Any]:
-        """A row for each value, by SQL that does not grow with them. Bytes must be of one size."""
-
-    def among(self, column: sa.Column[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
-        return column.in_(self.listed(column.type, list(values)))
 
     @abstractmethod
     def insert(self, connection: sa.Connection, table: sa.Table, rows: Columns) -> None: ...

@@ -10,6 +10,7 @@ from router.text import label
 from schemas.orders import ErasureOrder
 from store import histories, register, rows
 from store.database import Database
+from store.lists import among
 from store.tables import bodies, cases, history, outbox
 
 
@@ -22,13 +23,13 @@ def erase(database: Database, order: ErasureOrder, actor: Actor, policy: Policy)
         ids = sorted(connection.scalars(query))
         if not ids:
             raise RefusedError(Ground.NOT_FOUND, "No case that still has its data matches that.")
-        these = database.among(outbox.c.case_id, ids)
+        these = among(outbox.c.case_id, ids)
         if unsent := connection.scalar(sa.select(outbox.c.case_id).where(these).limit(1)):
             said = f"Case {unsent} has a record that Kafka has yet to take. Try again later."
             raise RefusedError(Ground.NOT_ALLOWED, said)
 
         now = database.now(connection)
-        for case in register.read(database, connection, ids).values():
+        for case in register.read(connection, ids).values():
             left, entry = erasure.erase(case, actor.name, order.note, policy, now)
             progress = rows.progress([left]) | {"item_id": [None]}
             database.update(connection, cases, {"id": [case.id]}, progress)

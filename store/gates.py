@@ -12,11 +12,13 @@ from router.gates.gates import Gates
 from router.policy.policy import Policy
 from schemas.vocabulary import Breaker
 from store.database import Database
+from store.lists import among
 from store.statements import columns
 from store.tables import cases, gates
 
 _COLUMNS = ["key", "due_at", "used_at", "holding", "body"]
 _FIELDS = [field.name for field in fields(Gate)]
+_BODIES = sa.select(gates.c.key, gates.c.body).where(among(gates.c.key))
 
 
 class Locked:
@@ -28,7 +30,7 @@ class Locked:
         self._database, self._connection = database, connection
         if keys:
             database.lock(connection, gates, keys)
-        self._before = read(database, connection, keys)
+        self._before = read(connection, keys)
 
     def consult(self, policy: Policy, now: int, read_to: int = 0) -> Gates:
         return Gates(map(copy, self._before.values()), policy, now, read_to)
@@ -51,14 +53,11 @@ class Locked:
         return [key for key in keys if not self._connection.scalar(first, {"gate": key})]
 
 
-def read(
-    database: Database, connection: sa.Connection, keys: Collection[str]
-) -> Mapping[str, Gate]:
+def read(connection: sa.Connection, keys: Collection[str]) -> Mapping[str, Gate]:
     """One for each key. A gate with no row has nothing against anyone."""
     if not keys:
         return {}
-    query = sa.select(gates.c.key, gates.c.body).where(database.among(gates.c.key, keys))
-    stored = dict(connection.execute(query).all())
+    stored = dict(connection.execute(_BODIES, {"listed": keys}).all())
     return {key: _to_gate(stored[key]) if stored.get(key) else Gate(key) for key in keys}
 
 

@@ -37,7 +37,7 @@ def of_case(case: Case) -> sa.ColumnElement[bool]:
 
 
 def find(database: Database, connection: sa.Connection, case_id: str) -> Case:
-    if case := register.read(database, connection, [case_id]).get(case_id):
+    if case := register.read(connection, [case_id]).get(case_id):
         return case
     raise RefusedError(Ground.NOT_FOUND, "There is no case with that id.")
 

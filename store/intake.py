@@ -1,6 +1,7 @@
 """Taking in a batch of records: its keys, cases, outgoing records and offsets, all or nothing."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -9,7 +10,8 @@ from router.formats.decode import Decoded, Report
 from router.policy.policy import Policy
 from schemas.vocabulary import Result
 from store import positions, register
-from store.database import Database
+from store.database import Database, Upsert
+from store.lists import listed
 from store.positions import Partition, Step
 from store.tables import seen_events
 from store.tally import Tally
@@ -48,7 +50,7 @@ def admit(
     unseen = _mark_seen(database, connection, keyed, now, dedup_window)
     new = {key: arrival for key, arrival in keyed.items() if key in unseen}
     echoes = [echo for each in new.values() if isinstance(each, Report) for echo in each.case_ids]
-    echoed = register.names(database, connection, echoes)
+    echoed = register.names(connection, echoes)
     inputs = [arrivals.address(arrival, key, echoed) for key, arrival in new.items()]
     tally = register.apply(database, connection, inputs, policy)
     tally.results[Result.DUPLICATE] += len(keyed) - len(new)
@@ -62,13 +64,17 @@ def _mark_seen(
     if not keys:
         return set()
     # Sorted, so that two routers with the same keys wait for each other and never deadlock.
-    given = database.listed(seen_events.c.key.type, sorted(keys))
+    given = {"listed": sorted(keys), "now": now, "expired": now - window}
+    return set(connection.scalars(_marking(database.upsert), given).all())
+
+
+@cache
+def _marking(upsert: Callable[[sa.Table], Upsert]) -> sa.Executable:
+    seen = listed(seen_events.c.key).add_columns(sa.bindparam("now", type_=sa.BigInteger))
     # Without a WHERE, SQLite would take ON CONFLICT for the start of a join.
-    given = given.add_columns(sa.literal(now, sa.BigInteger)).where(sa.true())
-    insert = database.upsert(seen_events).from_select(["key", "seen_at"], given)
-    statement = insert.on_conflict_do_update(
+    insert = upsert(seen_events).from_select(["key", "seen_at"], seen.where(sa.true()))
+    return insert.on_conflict_do_update(
         index_elements=["key"],
         set_={"seen_at": insert.excluded.seen_at},
-        where=seen_events.c.seen_at < now - window,
-    )
-    return set(connection.scalars(statement.returning(seen_events.c.key)).all())
+        where=seen_events.c.seen_at < sa.bindparam("expired"),
+    ).returning(seen_events.c.key)

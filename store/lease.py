@@ -10,6 +10,8 @@ from store.tables import publisher
 
 DURATION = 5 * SECOND
 
+_RENEW = publisher.update().where(publisher.c.token == sa.bindparam("held")).returning(publisher)
+
 
 class LeaseLostError(Exception):
     def __init__(self, why: str = "another router has taken over publishing") -> None:
@@ -23,10 +25,7 @@ class Lease(NamedTuple):
     def check(self, connection: sa.Connection) -> sa.Row[Any]:
         """Locks the publisher's row, extends the lease and returns the row."""
         until = self.database.now(connection) + DURATION
-        renewal = (
-            publisher.update().where(publisher.c.token == self.token).values(leased_until=until)
-        )
-        row = connection.execute(renewal.returning(publisher)).first()
+        row = connection.execute(_RENEW, {"held": self.token, "leased_until": until}).first()
         if row is None:
             raise LeaseLostError
         return row

@@ -39,6 +39,7 @@ def _upsert(database: Database) -> Upsert:
 
 _ADD = Bulk(["owner", "kind", "subject", "due_at", "pending"], _upsert)
 _SELECT = sa.select(*(notices.c[name] for name in Group._fields))
+_EARLIEST = _SELECT.order_by(notices.c.due_at).limit(1)
 
 
 def add(database: Database, connection: sa.Connection, told: Iterable[Notice], pace: Pace) -> None:
@@ -48,8 +49,8 @@ def add(database: Database, connection: sa.Connection, told: Iterable[Notice], p
 
 def next_due(connection: sa.Connection, now: int, pace: Pace) -> list[Group]:
     """The longest overdue group, and those of its owner and kind that are due or still waiting."""
-    earliest = _SELECT.where(notices.c.due_at <= now).order_by(notices.c.due_at).limit(1)
-    if (first := connection.execute(earliest).first()) is None:
+    first = connection.execute(_EARLIEST).first()
+    if first is None or first.due_at > now:
         return []
     alike = _SELECT.where(notices.c.owner == first.owner, notices.c.kind == first.kind)
     soon = alike.where(notices.c.due_at <= now + pace.group_wait).order_by(notices.c.due_at)

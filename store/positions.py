@@ -46,6 +46,9 @@ class Reading(NamedTuple):
 
 _THIS = sa.and_(*(positions.c[name] == sa.bindparam(f"its_{name}") for name in Partition._fields))
 _ITS = [f"its_{name}" for name in Partition._fields]
+_ALL = sa.select(positions)
+_STEP = positions.update().where(_THIS, positions.c.next_offset == sa.bindparam("start"))
+_RECOVERING_SINCE = sa.select(publisher.c.recovering_since)
 _REPORT = Bulk(
     [*_ITS, "end_offset", "heard_at", "read_to"], lambda _: positions.update().where(_THIS)
 )
@@ -60,16 +63,15 @@ def load(database: Database) -> dict[Partition, int]:
 
 
 def rows(connection: sa.Connection) -> dict[Partition, sa.Row[Any]]:
-    return {Partition(*row[:3]): row for row in connection.execute(sa.select(positions))}
+    return {Partition(*row[:3]): row for row in connection.execute(_ALL)}
 
 
 def advance(connection: sa.Connection, steps: Mapping[Partition, Step]) -> None:
     """Raises MovedError, so that the batch is undone, unless each starts where the store is."""
-    stepping = positions.update().where(_THIS, positions.c.next_offset == sa.bindparam("start"))
     for partition in sorted(steps):
         start, end = steps[partition]
         given = dict(zip(_ITS, partition, strict=True)) | {"start": start, "next_offset": end}
-        if not connection.execute(stepping, given).rowcount:
+        if not connection.execute(_STEP, given).rowcount:
             raise MovedError
 
 
@@ -81,7 +83,7 @@ def start(database: Database, offsets: Mapping[Partition, int]) -> None:
 
 
 def move(database: Database, offsets: Mapping[Partition, int]) -> None:
-    """The router that is reading them notices within a second."""
+    """The router that is reading them notices within seconds."""
     start(database, offsets)
     with database.writing() as connection:
         _MOVE.run(
@@ -102,7 +104,7 @@ def report(
         news = [(*key, *_news(mine[key], stored[key], now)) for key in sorted(mine)]
         _REPORT.run(database, connection, news)
         stored = rows(connection)
-        recovering_since = connection.scalar(sa.select(publisher.c.recovering_since))
+        recovering_since = connection.scalar(_RECOVERING_SINCE)
     heard = [stored[key].heard_at if key in stored else None for key in every]
     read_to = min((key in stored and stored[key].read_to) or 0 for key in every)
     silent_for = None if None in heard else max(0, now - min(filter(None, heard)))

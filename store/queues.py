@@ -90,7 +90,7 @@ def page(
         ).where(*conditions(wanted, actor, database.now(connection)), *only)
         found = connection.execute(query.limit(limit + 1)).all()
         taken = [Place(each.opened_at, each.id) for each in fitting(found[:limit])]
-        read = register.read(database, connection, [each.case_id for each in taken])
+        read = register.read(connection, [each.case_id for each in taken])
     listed = [read[each.case_id] for each in taken if each.case_id in read]
     return Page(listed, taken[-1] if len(found) > len(taken) else None)
 

@@ -18,6 +18,7 @@ from router.text import label
 from schemas.durations import MINUTE
 from store import changes, gates, notices, rows
 from store.database import Database, Upsert
+from store.lists import among
 from store.statements import Bulk, Values, columns
 from store.tables import bodies, breaches, cases, history, items, outbox, successes
 from store.tally import MISSED, Tally
@@ -31,14 +32,18 @@ def _add_successes(database: Database) -> Upsert:
 
 OWN_BODY = (bodies.c.opened_at == cases.c.opened_at) & (bodies.c.case_id == cases.c.id)
 _CASE_COLUMNS = [cases.c[name] if name in cases.c else bodies.c[name] for name in CASE_FIELDS]
-_CASES = sa.select(*_CASE_COLUMNS).select_from(cases.join(bodies, OWN_BODY))
-_NAMES = sa.select(*cases.c["id", *CaseName._fields])
-_LATEST = (cases.c.id == items.c.case_id) & cases.c.erased_at.is_(None)
-_ITEMS = sa.select(*items.c["key", "succeeded_at", "case_id"], *_CASE_COLUMNS).select_from(
-    items.outerjoin(cases, _LATEST).outerjoin(bodies, OWN_BODY)
+_CASES = (
+    sa.select(*_CASE_COLUMNS).select_from(cases.join(bodies, OWN_BODY)).where(among(cases.c.id))
 )
+_NAMES = sa.select(*cases.c["id", *CaseName._fields]).where(among(cases.c.id))
+_LATEST = (cases.c.id == items.c.case_id) & cases.c.erased_at.is_(None)
 # Locking an item may have made its row.
-_KNOWN_ITEMS = _ITEMS.where(items.c.case_id.is_not(None) | items.c.succeeded_at.is_not(None))
+_IS_KNOWN = items.c.case_id.is_not(None) | items.c.succeeded_at.is_not(None)
+_ITEMS = (
+    sa.select(*items.c["key", "succeeded_at", "case_id"], *_CASE_COLUMNS)
+    .select_from(items.outerjoin(cases, _LATEST).outerjoin(bodies, OWN_BODY))
+    .where(among(items.c.key), _IS_KNOWN)
+)
 _ADD_SUCCESSES = Bulk(["minute", "workflow", "count"], _add_successes)
 
 
@@ -60,7 +65,7 @@ def apply(
         return tally
     keys = {key for key, _ in inputs}
     database.lock_items(connection, keys)
-    before = _load(database, connection, keys)
+    before = _load(connection, keys)
     passing = {gate for key, happening in inputs for gate in gates_for(before.get(key), happening)}
     locked = gates.Locked(database, connection, {*passing, *tending})
     now = database.now(connection)
@@ -130,25 +135,21 @@ def _tell_breakers(
     return locked.save(consulted)
 
 
-def names(
-    database: Database, connection: sa.Connection, case_ids: Iterable[str]
-) -> dict[str, CaseName]:
+def names(connection: sa.Connection, case_ids: Iterable[str]) -> dict[str, CaseName]:
     """Those of the ids that exist. They may come from a sender, so they may be any text."""
     if not (ids := {label(each) for each in case_ids}):
         return {}
-    found = connection.execute(_NAMES.where(database.among(cases.c.id, ids))).all()
+    found = connection.execute(_NAMES, {"listed": ids}).all()
     return {row[0]: CaseName._make(row[1:]) for row in found}
 
 
-def read(database: Database, connection: sa.Connection, case_ids: Iterable[str]) -> dict[str, Case]:
-    wanted = database.among(cases.c.id, {label(each) for each in case_ids})
-    return {row.id: rows.to_case(row) for row in connection.execute(_CASES.where(wanted))}
+def read(connection: sa.Connection, case_ids: Iterable[str]) -> dict[str, Case]:
+    given = {"listed": {label(each) for each in case_ids}}
+    return {row.id: rows.to_case(row) for row in connection.execute(_CASES, given)}
 
 
-def _load(
-    database: Database, connection: sa.Connection, keys: Collection[bytes]
-) -> dict[bytes, Item]:
-    found = connection.execute(_KNOWN_ITEMS.where(database.among(items.c.key, keys))).all()
+def _load(connection: sa.Connection, keys: Collection[bytes]) -> dict[bytes, Item]:
+    found = connection.execute(_ITEMS, {"listed": keys}).all()
     return {
         key: Item(key, rows.to_case(case), at) if case[0] else Item(key, None, at, gone=case_id)
         for key, at, case_id, *case in found

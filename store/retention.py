@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from schemas.durations import DAY
 from store.database import Database
-from store.statements import Bulk
+from store.lists import among
+from store.statements import Bulk, columns
 from store.tables import (
     bodies,
     breaches,
@@ -27,6 +28,7 @@ TABLES = [each.name for each in _SWEPT]
 
 _CASES = 200
 _KEYS = 2000
+_KEYS_SEARCHED = 20_000
 _GATES_KEPT = DAY
 
 
@@ -50,7 +52,7 @@ def sweep(database: Database, *, keep_closed: int, dedup_window: int) -> Iterato
         yield cases.name, removed
     yield from _by_key(database, seen_events.c.key, seen_events.c.seen_at < seen_before)
     # With no case, an item is kept only so that a late failure can be seen to be stale.
-    has_no_case = ~sa.exists().where(cases.c.id == items.c.case_id)
+    has_no_case = items.c.has_case.is_not(True) & ~sa.exists().where(cases.c.id == items.c.case_id)
     long_ago = sa.func.coalesce(items.c.succeeded_at, 0) < seen_before
     yield from _by_key(database, items.c.key, has_no_case & long_ago)
     idle = sa.func.coalesce(gates.c.used_at, 0) < now - _GATES_KEPT
@@ -76,9 +78,11 @@ def _closed_cases(database: Database, before: int) -> int:
         database.lock_items(connection, {key for _, key in found})
         # Asked again under the locks, since one may just have been reopened.
         deleting = cases.delete().where(cases.c.id.in_([id_ for id_, _ in found]), *expired[:2])
-        gone = connection.execute(deleting.returning(cases.c.opened_at, cases.c.id)).all()
+        gone = connection.execute(deleting.returning(*cases.c["opened_at", "id", "item_key"])).all()
         for statement in _DELETE_PARTS:
-            statement.run(database, connection, [tuple(each) for each in gone])
+            statement.run(database, connection, [each[:2] for each in gone])
+        theirs = columns(["case_id", "key"], [each[1:] for each in gone])
+        database.update(connection, items, theirs, {"has_case": [False] * len(gone)})
     return len(gone)
 
 
@@ -90,18 +94,21 @@ def _by_key(
     while True:
         onward = sa.true() if after is None else key > after
         with database.reading() as connection:
-            last = connection.scalar(
-                sa.select(key).where(onward).order_by(key).offset(_KEYS).limit(1)
-            )
-            stretch = sa.select(key).where(onward, sa.true() if last is None else key <= last)
-            found = connection.scalar(stretch.where(expired).limit(1)) is not None
+            ahead = sa.select(key).where(onward).order_by(key)
+            last = connection.scalar(ahead.offset(_KEYS_SEARCHED).limit(1))
+            stretch = ahead.where(sa.true() if last is None else key <= last, expired)
+            found = connection.scalars(stretch.limit(_KEYS)).all()
+        if len(found) == _KEYS:
+            last = found[-1]
         removed = 0
         if found:
             # Never waits for a row, so it cannot deadlock with intake.
-            free = stretch.where(expired).with_for_update(skip_locked=True)
+            free = (
+                sa.select(key).where(among(key, found), expired).with_for_update(skip_locked=True)
+            )
             with database.writing() as connection:
                 # A statement of its own sees what was committed before the locks were taken.
-                these = database.among(key, set(connection.scalars(free)))
+                these = among(key, set(connection.scalars(free)))
                 removed = connection.execute(table.delete().where(these, expired)).rowcount
         yield table.name, removed
         if (after := last) is None:

@@ -50,6 +50,7 @@ items = Table(
     Column("key", LargeBinary, primary_key=True),
     Column("case_id", Text),
     Column("succeeded_at", BigInteger),
+    Column("has_case", Boolean),  # spares retention a look for the case of every item
     sqlite_with_rowid=False,
 )
 
@@ -163,6 +164,7 @@ outbox = Table(
     _partial_index("outbox_fresh", "id", where="parked_until IS NULL"),
     _partial_index("outbox_parked", "parked_until", "id", where="parked_until IS NOT NULL"),
     _partial_index("outbox_parked_by_case", "case_id", where="parked_until IS NOT NULL"),
+    postgresql_with={"toast_tuple_target": 8160},  # a row leaves too soon to be worth compressing
 )
 
 # Its single row is why there can be only one lease and one claimed batch.

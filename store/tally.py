@@ -30,9 +30,11 @@ class Tally:
     refusals: list[RefusedError] = field(default_factory=list)
     deferred: list[str] = field(default_factory=list)  # the ids of cases that must wait at a gate
     reread: list[Report] = field(default_factory=list)
+    outgoing: int = 0  # records added to the outbox
 
     def count(self, decision: Decision) -> None:
         self.reread += decision.reread
+        self.outgoing += len(decision.outgoing)
         if decision.result:
             self.results[decision.result] += 1
         if decision.refusal:
@@ -65,3 +67,4 @@ class Tally:
         self.entries.update(other.entries)
         self.spent.update(other.spent)
         self.breakers += other.breakers
+        self.outgoing += other.outgoing

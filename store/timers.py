@@ -22,6 +22,18 @@ _BATCH_GATES = 20
 _TAKEN_FOR = 50  # milliseconds to leave the timers that another router is firing
 
 
+def _earliest(due_at: sa.Column[Any]) -> sa.ScalarSelect[Any]:
+    return sa.select(sa.func.min(due_at)).where(due_at.is_not(None)).scalar_subquery()
+
+
+_FIRST_DUE = sa.select(_earliest(cases.c.due_at), _earliest(tables.gates.c.due_at))
+_SOME = sa.select(*cases.c["item_key", "size", "workflow"]).limit(sa.bindparam("limit"))
+_OVERDUE = _SOME.where(cases.c.due_at <= sa.bindparam("now")).order_by(cases.c.due_at)
+_QUEUE = _SOME.where(cases.c.waits_at == sa.bindparam("gate")).order_by(
+    cases.c.retries, cases.c.queued_at
+)
+
+
 class Due(NamedTuple):
     item_keys: list[bytes]
     gates: list[str]  # whose turn has come
@@ -33,15 +45,12 @@ def due(database: Database) -> Due:
     at = tables.gates.c.due_at
     with database.reading() as connection:
         now = database.now(connection)
-        first_case, first_gate = connection.execute(
-            sa.select(_earliest(cases.c.due_at), _earliest(at))
-        ).one()
+        first_case, first_gate = connection.execute(_FIRST_DUE).one()
         keys, turns = [], []
         if first_case is not None and first_case <= now:
-            overdue = sa.select(cases.c.item_key, cases.c.size).where(cases.c.due_at <= now)
             # A gate that waits long for its turn loses some of its rate.
             limit = _BESIDE_A_GATE if first_gate and first_gate <= now + SECOND else _BATCH_CASES
-            keys = _keys(_free(database, connection, overdue.order_by(cases.c.due_at), limit))
+            keys = _keys(_free(database, connection, _OVERDUE, now=now, limit=limit))
         if first_gate is not None and first_gate <= now:
             query = sa.select(tables.gates.c.key).where(at <= now).order_by(at)
             turns = list(connection.scalars(query.limit(_BATCH_GATES)))
@@ -52,15 +61,13 @@ def due(database: Database) -> Due:
 def next_in_line(database: Database, gate: str, policy: Policy, read_to: int) -> list[bytes]:
     """The items at the head of a gate's queue: as many as it is likely to let through now."""
     with database.reading() as connection:
-        found = gates.read(database, connection, [gate]).values()
+        found = gates.read(connection, [gate]).values()
         room = Gates(found, policy, database.now(connection), read_to).allowance(gate, _BATCH_CASES)
-        queue = sa.select(*cases.c["item_key", "size", "workflow"]).where(cases.c.waits_at == gate)
-        queue = queue.order_by(cases.c.retries, cases.c.queued_at)
-        first = _free(database, connection, queue, room)
+        first = _free(database, connection, _QUEUE, gate=gate, limit=room)
         workflows = {key(GateKind.WORKFLOW, each.workflow) for each in first}
-        if any(each.paused for each in gates.read(database, connection, workflows).values()):
+        if any(each.paused for each in gates.read(connection, workflows).values()):
             # Those will move to their workflow's queue. Let the cases behind them have the turn.
-            first = _free(database, connection, queue, _BATCH_CASES)
+            first = _free(database, connection, _QUEUE, gate=gate, limit=_BATCH_CASES)
     return _keys(first)
 
 
@@ -90,18 +97,17 @@ def postpone(database: Database, item_key: bytes, by: int) -> None:
         connection.execute(cases.update().where(cases.c.id == latest, stuck).values(later))
 
 
-def _earliest(due_at: sa.Column[Any]) -> sa.ScalarSelect[Any]:
-    return sa.select(sa.func.min(due_at)).where(due_at.is_not(None)).scalar_subquery()
-
-
 def _free(
-    database: Database, connection: sa.Connection, query: "sa.Select[*tuple[Any, ...]]", limit: int
+    database: Database,
+    connection: sa.Connection,
+    query: "sa.Select[*tuple[Any, ...]]",
+    **given: object,
 ) -> Sequence[Any]:
     """Passes over those that another router has in hand, which is how routers share timers."""
     if database.shared:
         query = query.join_from(cases, items, items.c.key == cases.c.item_key)
         query = query.with_for_update(of=items, skip_locked=True)
-    return queues.fitting(connection.execute(query.limit(limit)).all())
+    return queues.fitting(connection.execute(query, given).all())
 
 
 def _keys(found: Sequence[Any]) -> list[bytes]:

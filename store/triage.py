@@ -129,6 +129,6 @@ def read(database: Database, case_ids: Sequence[str]) -> Iterator[Case]:
         left = sorted(connection.execute(sizes), key=lambda row: case_ids.index(row.id))
     while taken := [row.id for row in queues.fitting(left)]:
         with database.reading() as connection:
-            found = register.read(database, connection, taken)
+            found = register.read(connection, taken)
         yield from (found[each] for each in taken if each in found)
         left = left[len(taken) :]

@@ -31,7 +31,7 @@ def start_bulk_action(order: BulkOrder, service: Service, caller: Caller) -> Res
     chosen = selection.select(database, order, caller, policy)
     if order.dry_run:
         with database.reading() as connection:
-            found = register.read(database, connection, chosen.sample)
+            found = register.read(connection, chosen.sample)
         sample = [views.summary(found[each], policy) for each in chosen.sample if each in found]
         counts = {"matched": chosen.matched, "selected": chosen.selected, "skipped": chosen.skipped}
         return reply({"dry_run": True, "action": order.action, **counts, "sample": sample})

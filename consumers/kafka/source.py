@@ -20,6 +20,7 @@ from router.records import Record
 from router.text import digest
 
 _REBALANCE_TIMEOUT = 40.0
+_FETCH_TAKES = 0.005
 
 
 class OutOfRangeError(calls.BrokerError):
@@ -76,6 +77,10 @@ class Source(Reader, ConsumerRebalanceListener):  # type: ignore[misc]
                 records = await self._fetch(wait, limit)
             except OffsetOutOfRangeError as error:
                 raise OutOfRangeError(*next(iter(error.args[0].items()))) from None
+            # Those were fetched when the last poll ended. Taking them has asked for the rest.
+            if 0 < len(records) < limit:
+                with suppress(OffsetOutOfRangeError):  # the next poll meets it again
+                    records += await self._fetch(_FETCH_TAKES, limit - len(records))
             # Placed partitions have positions, so nothing yields to a rebalance from here on.
             if not self.placed:
                 return [], {}

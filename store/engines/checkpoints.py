@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import sqlalchemy as sa
 
-_LOOK_EVERY = 0.5  # seconds
+_LOOK_EVERY = 1.0  # seconds
 _LONG_LOG = 25_000  # pages
 
 

@@ -1,6 +1,7 @@
 """The store as a PostgreSQL database, which replicas share."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
+from functools import cache
 from typing import Any, ClassVar
 
 import psycopg
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
 from store.database import MORE_CONNECTIONS, Clock, Columns, Database, Upsert
+from store.lists import listed
 from store.statements import spelled
 
 _TYPES = {
@@ -17,6 +19,13 @@ _TYPES = {
     sa.Text: "text",
     sa.LargeBinary: "bytea",
 }
+
+
+# A router that freezes in a transaction must not keep its locks for ever.
+_SETTINGS = {"idle_in_transaction_session_timeout": "45s", "jit": "off"}
+# A write finds its rows by their keys. In a storm the tables outgrow their statistics, and the
+# planner would scan them whole for each batch.
+_BY_KEY = dict.fromkeys(("enable_seqscan", "enable_hashjoin", "enable_mergejoin"), "off")
 
 
 class Postgres(Database):
@@ -51,35 +60,15 @@ class Postgres(Database):
 
     def __init__(self, url: sa.URL, clock: Clock | None) -> None:
         url = url.set(drivername="postgresql+psycopg", query=self._TIMEOUTS | dict(url.query))
-        # Whatever the server's default, each statement must see what the last lock waited for.
-        engine = sa.create_engine(
-            url,
-            hide_parameters=True,
-            isolation_level="READ COMMITTED",
-            paramstyle="format",
-            max_overflow=MORE_CONNECTIONS,
-        )
-        super().__init__(engine, engine, clock)
-        sa.event.listen(engine, "connect", self._configure)
-
-    @staticmethod
-    def _configure(connection: Any, _record: object) -> None:
-        # A router that freezes in a transaction must not keep its locks for ever.
-        connection.execute("SET idle_in_transaction_session_timeout = '45s'")
-        connection.commit()
+        super().__init__(_engine(url, _SETTINGS | _BY_KEY), _engine(url, _SETTINGS), clock)
 
     def _now(self, connection: sa.Connection) -> int:
         clock = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
         return int(connection.exec_driver_sql(clock).scalar_one())
 
-    def upsert(self, table: sa.Table) -> Upsert:
+    @staticmethod
+    def upsert(table: sa.Table) -> Upsert:
         return postgresql.insert(table)
-
-    def listed(self, kind: sa.types.TypeEngine[Any], values: Sequence[Any]) -> sa.Select[Any]:
-        return sa.select(sa.func.unnest(sa.literal(values, postgresql.ARRAY(kind))))
-
-    def among(self, column: sa.Column[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
-        return column == sa.any_(sa.literal(list(values), postgresql.ARRAY(column.type)))
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: Columns) -> None:
         if not any(rows.values()):
@@ -115,15 +104,7 @@ class Postgres(Database):
         self.update(connection, table, {"key": values.pop("key")}, values)  # `lock` made the rows
 
     def lock(self, connection: sa.Connection, table: sa.Table, keys: Collection[Any]) -> None:
-        # A row must exist to be locked. The false update locks those that do, without writing,
-        # and the sorted order is what keeps two routers from deadlocking.
-        wanted = self.listed(table.c.key.type, sorted(keys))
-        insert = postgresql.insert(table).from_select(["key"], wanted)
-        connection.execute(
-            insert.on_conflict_do_update(
-                index_elements=["key"], set_={table.c[1].name: None}, where=sa.false()
-            )
-        )
+        connection.execute(_locking(table), {"listed": sorted(keys)})
 
     def lock_schema(self, connection: sa.Connection) -> None:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(self._SCHEMA_LOCK)))
@@ -131,6 +112,35 @@ class Postgres(Database):
     def end_stalled_sessions(self) -> int:
         with self.reading() as connection:
             return len(connection.execute(self._END_STALLED, {"after": self._STALLED_AFTER}).all())
+
+
+def _engine(url: sa.URL, settings: Mapping[str, str]) -> sa.Engine:
+    # Whatever the server's default, each statement must see what the last lock waited for.
+    engine = sa.create_engine(
+        url,
+        hide_parameters=True,
+        isolation_level="READ COMMITTED",
+        paramstyle="format",
+        max_overflow=MORE_CONNECTIONS,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        for name, value in settings.items():
+            connection.execute(f"SET {name} = '{value}'")
+        connection.commit()
+
+    return engine
+
+
+@cache
+def _locking(table: sa.Table) -> Upsert:
+    # A row must exist to be locked. The false update locks those that do, without writing, and
+    # taking the keys in sorted order is what keeps two routers from deadlocking.
+    insert = postgresql.insert(table).from_select(["key"], listed(table.c.key))
+    return insert.on_conflict_do_update(
+        index_elements=["key"], set_={table.c[1].name: None}, where=sa.false()
+    )
 
 
 def _type(table: sa.Table, name: str) -> str:

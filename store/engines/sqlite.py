@@ -2,11 +2,10 @@
 
 import fcntl
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import orjson
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
@@ -70,17 +69,9 @@ class Sqlite(Database):
     def _now(self, connection: sa.Connection) -> int:
         return time.time_ns() // 1_000_000
 
-    def upsert(self, table: sa.Table) -> Upsert:
+    @staticmethod
+    def upsert(table: sa.Table) -> Upsert:
         return sqlite.insert(table)
-
-    def listed(self, kind: sa.types.TypeEngine[Any], values: Sequence[Any]) -> sa.Select[Any]:
-        if not isinstance(kind, sa.LargeBinary):
-            return sa.select(_elements(values))
-        # JSON cannot hold bytes, so it says where each starts.
-        joined = b"".join(values)
-        size = len(values[0]) if values else 1
-        starts = _elements(list(range(1, len(joined) + 1, size)))
-        return sa.select(sa.func.substr(joined, starts, size))
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: Columns) -> None:
         # The driver takes ten times as long to bind a null as a number.
@@ -106,10 +97,6 @@ class Sqlite(Database):
 
     def end_stalled_sessions(self) -> int:
         return 0
-
-
-def _elements(values: Sequence[Any]) -> sa.ColumnElement[Any]:
-    return sa.func.json_each(orjson.dumps(values).decode()).table_valued("value").c.value
 
 
 def _each(connection: sa.Connection, statement: str, *parameters: Columns) -> None:

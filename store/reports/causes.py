@@ -56,7 +56,7 @@ def commonest(
         for name in measures
     ]
     rows = connection.execute(sa.union_all(*lists)).all()
-    samples = register.read(database, connection, {row.case_id for row in rows})
+    samples = register.read(connection, {row.case_id for row in rows})
     shown = {case_id: views.summary(case, policy) for case_id, case in samples.items()}
     return Causes(
         *(

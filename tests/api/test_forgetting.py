@@ -100,6 +100,7 @@ def test_closed_cases_and_old_keys_expire_in_batches_and_open_cases_never(desk, 
     store = desk.store
     monkeypatch.setattr(retention, "_CASES", 2)
     monkeypatch.setattr(retention, "_KEYS", 3)
+    monkeypatch.setattr(retention, "_KEYS_SEARCHED", 4)
     store.send(*(failure(UNAUTHORIZED, item) for item in ("open", "contained", *"ABCDE")))
     store.send(success("untroubled"))
     api.post("bulk-actions", {"action": "reject", "note": "No.", "filter": {"item_id": [*"ABCDE"]}})

@@ -82,7 +82,7 @@ def test_every_setting_is_described():
 def test_the_metrics_listed_are_those_served():
     served = {
         family.name.removeprefix("exception_router_") + "_total" * (family.type == "counter")
-        for family in Metrics(Health(), Census).registry.collect()
+        for family in Metrics(Health(), lambda _: Census()).registry.collect()
         if family.name.startswith("exception_router_")
     }
     section = PAGES["running.md"].read_text().split("## Metrics")[1].split("##")[0]

@@ -88,7 +88,7 @@ def test_a_stored_case_behaves_as_one_kept_in_memory(store):
             headers = {}
         published += store.publish()
         with store.database.reading() as connection:
-            assert register.read(store.database, connection, world.cases) == world.cases
+            assert register.read(connection, world.cases) == world.cases
     assert [(each.value, each.headers) for each in published] == [
         (each.value, each.headers) for each in world.outgoing
     ]

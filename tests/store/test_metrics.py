@@ -26,7 +26,7 @@ def samples(metrics):
 
 def test_they_count_what_happened(store):
     store.policy = policy(POLICY)
-    metrics = Metrics(Health(), lambda: census.take(store.database))
+    metrics = Metrics(Health(), lambda earlier: census.take(store.database, (), earlier))
     metrics.policy_loaded(store.policy)
     store.committed, began = metrics.count, store.now
     pauses.pause(store.database, GateKind.DEPENDENCY, "erp", "ada", None, store.policy)
@@ -61,7 +61,7 @@ def test_they_count_what_happened(store):
 def test_100000_invented_names_add_no_series():
     names = [f"invented-{n}" for n in range(100_000)]
     counts, held, tally = dict.fromkeys(names, 1), Census(), Tally()
-    metrics = Metrics(Health(), lambda: held)
+    metrics = Metrics(Health(), lambda _: held)
     metrics.policy_loaded(policy(POLICY))
     before = samples(metrics).keys()
 
@@ -78,3 +78,18 @@ def test_100000_invented_names_add_no_series():
     assert after.keys() == before
     counted = ("retries_waiting:other", "breakers:other:open", "paused:workflow:other")
     assert {after[name] for name in (*counted, "probes_total:other")} == {100_000}
+
+
+def test_a_large_count_of_cases_is_used_again_and_the_other_gauges_stay_fresh(store, monkeypatch):
+    monkeypatch.setattr(census, "_COUNTED_PER_SECOND", 1)
+    metrics = Metrics(Health(), lambda earlier: census.take(store.database, (), earlier))
+
+    def after_a_failure(item, wait):
+        store.send(failure(UNAUTHORIZED, item))
+        store.now += wait
+        now = samples(metrics)
+        return now["open_cases:needs_review"], now["outbox_records:waiting"]
+
+    assert after_a_failure(1, wait=0) == (1, 1)
+    assert after_a_failure(2, wait=999) == (1, 2)
+    assert after_a_failure(3, wait=1) == (3, 3)

@@ -92,7 +92,7 @@ def test_a_parked_record_keeps_back_only_the_later_records_of_its_own_case(store
     store.now += 2 * SECOND
     store.send(event("a", reason="Check it"))
     assert store.publish() == []
-    assert outbox.is_draining(store.database)
+    assert outbox.draining_for(store.database)
 
     store.now += MINUTE
     assert routes(store.publish()) == [
@@ -117,7 +117,7 @@ def test_settling_starts_the_wait_for_the_outcome(store):
     store.send(failure())
     store.wait(MINUTE)
     store.wait(3 * HOUR)
-    assert not outbox.is_draining(store.database)
+    assert not outbox.draining_for(store.database)
     store.publish()
     assert store.rows(tables.cases)[0].due_at == store.now + HOUR
 
@@ -125,3 +125,33 @@ def test_settling_starts_the_wait_for_the_outcome(store):
 def test_a_claim_is_bounded_in_bytes(store):
     store.send(*(event(n, reason="Check it", payload="x" * 2**20) for n in range(10)))
     assert [len(store.publish()) for _ in range(2)] == [8, 2]
+
+
+def test_settling_and_claiming_together_moves_on_by_one_batch_or_not_at_all(store):
+    held = lease.take(store.database, "a")
+    store.send(failure(UNAUTHORIZED, "first"))
+    first = claim(held)
+    store.send(failure(UNAUTHORIZED, "second"))
+
+    def go_on(obstacle):
+        return outbox.settle_and_claim(
+            held, first.batch_id, store.policy, obstacle, with_parked=False
+        )
+
+    with pytest.raises(ZeroDivisionError):
+        go_on(lambda row: 1 / 0)
+    assert len(store.rows(tables.outbox)) == 2
+
+    published, second = go_on(lambda row: None)
+    assert published == [("engineering-alert", 0)]
+    assert routes(second.records) == [("second", "engineering-alert")]
+    assert second.follows == first.batch_id
+
+
+def test_the_outbox_is_sure_to_drain_until_its_oldest_record_is_two_seconds_old(store):
+    assert outbox.draining_for(store.database) == 2000
+    store.send(failure(UNAUTHORIZED))
+    store.now += 1500
+    assert outbox.draining_for(store.database) == 500
+    store.now += 501
+    assert outbox.draining_for(store.database) == 0

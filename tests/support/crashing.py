@@ -7,7 +7,7 @@ import sys
 
 from console.cli import main
 from consumers.kafka.sink import Sink
-from store import lease, outbox, register
+from store import lease, outbox
 
 
 def _die_after(owner, name, when=lambda *arguments: True):
@@ -30,10 +30,6 @@ def _die_after(owner, name, when=lambda *arguments: True):
     setattr(owner, name, awaited if inspect.iscoroutinefunction(original) else plain)
 
 
-def _is_settling(*_):
-    return any(frame.function == "settle" for frame in inspect.stack())
-
-
 STEPS = {
     "lease taken": (lease, "take"),
     "last id read": (Sink, "last_batch_id"),
@@ -41,8 +37,8 @@ STEPS = {
     "one partition sent": (Sink, "_send_lane"),
     "all sent": (Sink, "send"),
     "committed": (Sink, "commit"),
-    "rows deleted but not committed": (register, "apply", _is_settling),
-    "settled": (outbox, "settle", lambda _lease, batch_id, _policy: batch_id is not None),
+    "rows deleted but not committed": (outbox, "_settle", lambda *given: given[2] is not None),
+    "settled": (outbox, "settle_and_claim"),
 }
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ class Desk:
     async def _serve(self, started):
         settings, health, database = Settings(), Health(), self.store.database
         with listening.on("127.0.0.1:0", "") as listener:
-            shared = Topology(settings, policy()), database, health, Metrics(health, lambda: None)
+            shared = Topology(settings, policy()), database, health, Metrics(health, lambda _: None)
             context = Context(settings, policy(), *shared, listening.url(listener), True)
             started.set_result(context)
             await serve_http(context, listener)
@@ -54,5 +54,5 @@ class Desk:
             parts -= 1
 
     def close(self):
-        self.context.stopping = True
+        self.context.stop()
         self._thread.join()

@@ -274,6 +274,7 @@ def upgrade() -> None:
         sa.Column("key", sa.LargeBinary(), nullable=False),
         sa.Column("case_id", sa.Text()),
         sa.Column("succeeded_at", sa.BigInteger()),
+        sa.Column("has_case", sa.Boolean()),
         sa.PrimaryKeyConstraint("key"),
         sqlite_with_rowid=False,
     )
@@ -305,6 +306,7 @@ def upgrade() -> None:
         sa.Column("headers", sa.LargeBinary(), nullable=False),
         sa.Column("value", sa.LargeBinary()),
         sa.PrimaryKeyConstraint("id"),
+        postgresql_with={"toast_tuple_target": 8160},
     )
     op.create_index(
         "outbox_fresh",
