@@ -1,6 +1,8 @@
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+# With PYTHONDONTWRITEBYTECODE, each router that is started would compile itself.
+COMPILE := @$(BIN)/python -m compileall -q client console consumers router schemas store
 
 .PHONY: help demo dev test lint format schemas accuracy capture bench-size bench bench-register screenshots test-install test-interop test-bulk test-deploy chaos outage pins clean
 
@@ -18,8 +20,7 @@ dev: $(READY) ## Run the router and its console on a local Kafka until Ctrl-C
 	@$(BIN)/exception-router dev $(ARGS)
 
 test: lint ## Lint, check types, and run every test on real Kafka, SQLite, PostgreSQL and Chromium
-	@# The tests start hundreds of routers, and with PYTHONDONTWRITEBYTECODE each would compile itself.
-	@$(BIN)/python -m compileall -q client console consumers router schemas store
+	$(COMPILE)
 	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: $(READY) ## Check style, types and imports
@@ -47,8 +48,9 @@ capture: $(READY) ## Capture those errors again; needs Go, Node, a JDK, micromam
 bench-size: $(READY) ## Measure how the time to classify an error grows with its size
 	$(BIN)/python -m benchmarks.size
 
-bench: $(READY) ## Measure throughput on a local Kafka
-	$(BIN)/python -m benchmarks.throughput $(ARGS)
+bench: $(READY) ## Measure the router beside its peers, and on full stores; needs a JDK, an hour and 20 GB
+	$(COMPILE)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 bench-register: $(READY) ## Measure queues and reports on 1,000,000 cases; needs 6 GB of disk
 	$(BIN)/python -m benchmarks.register $(ARGS)

@@ -17,7 +17,7 @@ from console.display import say
 from console.local import jars
 from console.local.programs import dying_with_us
 
-FLOOR = "Bare aiokafka (the floor)"
+FLOOR = "Bare aiokafka"
 FASTSTREAM = "FastStream"
 RECOVERER = "Spring recoverer"
 FORWARDER = "Spring batch forwarder"
@@ -32,10 +32,6 @@ class Contender(NamedTuple):
     is_router: bool = False
     is_jvm: bool = False
     server_pid: int | None = None  # its database's
-
-
-def router_name(stores: Stores) -> str:
-    return f"Router on {stores.name}"
 
 
 def policy(source: str) -> str:
@@ -54,7 +50,7 @@ def router(servers: str, source: str, stores: Stores, copy_of: str | None = None
         ):
             yield it.pid
 
-    return Contender(router_name(stores), run, is_router=True, server_pid=stores.server_pid)
+    return Contender(f"Router on {stores.name}", run, is_router=True, server_pid=stores.server_pid)
 
 
 @contextmanager
@@ -107,7 +103,7 @@ def _build_spring(folder: str) -> list[str]:
     """Returns the command that runs it."""
     say("Building the Spring peers with Maven")
     fetch = ["mvn", "-q", "-B", "dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
-    subprocess.run([*fetch, "-f", _SPRING / "pom.xml"], check=True)
+    subprocess.run([*fetch, "-f", _SPRING / "pom.xml"], check=True, stdout=sys.stderr)
     path = f"{folder}:{folder}/*"
     subprocess.run(["javac", "-cp", path, "-d", folder, _SPRING / "Peers.java"], check=True)
     return [jars.java(say), "-Xmx1g", "-cp", path, "Peers"]

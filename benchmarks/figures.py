@@ -33,9 +33,8 @@ class Figures:
         for figure, value in run.items():
             self._values[subject][figure].append(value)
 
-    @property
-    def subjects(self) -> list[str]:
-        return list(self._values)
+    def highest_first(self, figure: Figure) -> list[str]:
+        return sorted(self._values, key=lambda subject: -self.median(subject, figure))
 
     def values(self, subject: str, figure: Figure) -> list[float]:
         return self._values[subject][figure]

@@ -14,12 +14,11 @@ from typing import Any
 import click
 import httpx
 import orjson
-from confluent_kafka import Consumer, Producer, TopicPartition
 
-from benchmarks import events, full_store, process
+from benchmarks import events, full_store, process, traffic
 from console.display import say
 from console.local.kafka import local_kafka
-from schemas import topics
+from schemas.vocabulary import Route
 from store import tokens
 from store.engines import open_database
 
@@ -120,24 +119,12 @@ def _input(servers: str, prefix: str, rate: int) -> Iterator[Callable[[float], s
     stop = threading.Event()
 
     def run() -> None:
-        producer = Producer({"bootstrap.servers": servers})
-        consumer = Consumer({"bootstrap.servers": servers, "group.id": "bench"})
-        reviews = [prefix + name for name in topics.OUTPUTS if name.endswith(("review", "alert"))]
-        found = consumer.list_topics().topics
-        consumer.assign([TopicPartition(t, p, 0) for t in reviews for p in found[t].partitions])
-        began, sent = time.monotonic(), 0
-        while not stop.is_set():
-            due = int((time.monotonic() - began) * rate)
-            for record in records[sent:due]:
-                producer.produce(prefix + topics.FAILURES, record)
-            sent = due
-            producer.poll(0)
-            if messages := consumer.consume(10_000, 0.02):
-                now = time.time()
-                occurred = orjson.loads(messages[0].value() or b"")["occurred_at"]
-                waits.append((now, now - datetime.fromisoformat(occurred).timestamp()))
-        consumer.close()
-        producer.flush()
+        for at, message in traffic.steadily(servers, prefix, records, rate, len(records)):
+            if stop.is_set():
+                return
+            if message.topic() != prefix + Route.RETRY:
+                occurred = orjson.loads(message.value() or b"")["occurred_at"]
+                waits.append((at, at - datetime.fromisoformat(occurred).timestamp()))
 
     def since(began: float) -> str:
         times = [began, *(at for at, _ in waits if at > began), time.time()]

@@ -14,11 +14,15 @@ from benchmarks import contenders, events, process, traffic
 from benchmarks.figures import Figure, Run, percentile
 from benchmarks.stores import Stores
 from schemas import topics
+from schemas.durations import SECOND
 from schemas.vocabulary import Route
+from store import census
 
 RATE = 1000
 _STEADY_SECONDS = 20
-_IDLE_SECONDS = 15  # with one scrape, as Prometheus would make
+_WARMING_SECONDS = 2  # of those, in which patterns are compiled and caches fill
+_SETTLING_SECONDS = 5  # after a start, for the first pass of retention
+_SCRAPE_EVERY = 15
 _STALL_SECONDS = 60
 
 
@@ -36,7 +40,7 @@ def waiting(servers: str, stores: Stores, count: int) -> Iterator[str]:
         yield url
 
 
-def measure(servers: str, stores: Stores, copy_of: str) -> Run:
+def measure(servers: str, stores: Stores, copy_of: str, count: int) -> Run:
     with stores.new(copy_of) as url, traffic.fresh_topics(servers) as prefix:
         with _router(servers, prefix, url) as router:
             router.wait_for("ready")
@@ -44,15 +48,21 @@ def measure(servers: str, stores: Stores, copy_of: str) -> Run:
         with _router(servers, prefix, url) as router:
             router.wait_for("ready")
             restart = time.monotonic() - began
-            return {Figure.RESTART: restart, **_idle(router), **_steady(servers, prefix, router)}
+            idle = _idle(router, count)
+            return {Figure.RESTART: restart, **idle, **_steady(servers, prefix, router)}
 
 
-def _idle(router: process.Router) -> Run:
-    time.sleep(2)
-    with process.metered(router.pid) as cost:
+def _idle(router: process.Router, count: int) -> Run:
+    """With scrapes. One that counts the cases afresh is charged for as often as it would come."""
+    time.sleep(_SETTLING_SECONDS)
+    with process.metered(router.pid) as counting:
         _scrape(router)
-        time.sleep(_IDLE_SECONDS)
-    return {Figure.IDLE_CPU: cost.cpu_percent, Figure.IDLE_MEMORY: cost.megabytes}
+    with process.metered(router.pid) as rest:
+        _scrape(router)
+        time.sleep(_SCRAPE_EVERY)
+    counted_every = max(census.counts_last(count) / SECOND, _SCRAPE_EVERY)
+    percent = rest.cpu_percent + 100 * counting.cpu_seconds / counted_every
+    return {Figure.IDLE_CPU: percent, Figure.IDLE_MEMORY: rest.megabytes}
 
 
 def _steady(servers: str, prefix: str, router: process.Router) -> Run:
@@ -63,13 +73,14 @@ def _steady(servers: str, prefix: str, router: process.Router) -> Run:
     if {packet["event_id"] for packet in packets} != set(ids):
         raise click.ClickException("a record was lost or doubled at the steady rate")
 
+    warm_at = arrivals[0].at + _WARMING_SECONDS
     latencies, latenesses, early = [], [], 0
     for (at, message), packet in zip(arrivals, packets, strict=True):
         if packet["route"] == Route.RETRY:
             due_at = _milliseconds(packet["due_at"])
             latenesses.append(at * 1000 - due_at)
             early += message.timestamp()[1] < due_at
-        else:
+        elif at > warm_at:
             # The events state no time, so this is the sender's timestamp on the record.
             latencies.append(at * 1000 - _milliseconds(packet["occurred_at"]))
     return {

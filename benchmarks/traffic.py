@@ -14,7 +14,7 @@ from confluent_kafka.cimpl import NewTopic
 from schemas import topics
 
 _STALL_SECONDS = 60
-_TICK = 0.002  # seconds between a steady sender's looks at its input and output
+_TICK = 0.005  # seconds between a steady sender's looks at its input and output
 
 
 class Arrival(NamedTuple):
@@ -25,7 +25,7 @@ class Arrival(NamedTuple):
 @contextmanager
 def fresh_topics(servers: str) -> Iterator[str]:
     """Yields the prefix of a new set of the router's topics, each with one partition."""
-    admin = AdminClient({"bootstrap.servers": servers})
+    admin = AdminClient({"bootstrap.servers": servers, "log_level": 4})
     prefix = f"bench-{uuid.uuid4().hex[:8]}-"
     names = [prefix + name for name in (topics.FAILURES, *topics.OUTPUTS)]
     for created in admin.create_topics([NewTopic(name, 1) for name in names]).values():
