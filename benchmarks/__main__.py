@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import chart, contenders, events, report, scale, throughput, traffic
+from benchmarks import backlog, chart, contenders, events, report, scale, throughput, traffic
 from benchmarks.events import Events
 from benchmarks.figures import Figure, Figures
 from benchmarks.postgres import local_postgres
@@ -15,7 +15,7 @@ from console.display import say
 from console.local.kafka import local_kafka
 from schemas import topics
 
-_PARTS = ("peers", "sqlite", "postgresql")
+_PARTS = ("peers", "publisher", "sqlite", "postgresql")
 _RESULTS = Path("dist/bench")
 
 
@@ -23,9 +23,7 @@ _RESULTS = Path("dist/bench")
 @click.option("--events", "count", default=100_000, type=click.IntRange(100), show_default=True)
 @click.option("--cases", default=1_000_000, type=click.IntRange(100), show_default=True)
 @click.option("--runs", default=3, type=click.IntRange(1), show_default=True)
-@click.option(
-    "--only", type=click.Choice(_PARTS), multiple=True, help="The peers, or a full store."
-)
+@click.option("--only", type=click.Choice(_PARTS), multiple=True, help="Run only these parts.")
 def main(count: int, cases: int, runs: int, only: tuple[str, ...]) -> None:
     parts, storm = only or _PARTS, events.make(count)
     _RESULTS.mkdir(parents=True, exist_ok=True)
@@ -46,6 +44,8 @@ def main(count: int, cases: int, runs: int, only: tuple[str, ...]) -> None:
         bench = _Bench(servers, source, storm, runs, tell)
         if "peers" in parts:
             bench.side_by_side(both)
+        if "publisher" in parts:
+            bench.publisher_alone(both)
         for stores in both:
             if stores.name.lower() in parts:
                 bench.on_full_stores(stores, cases // 10, cases)
@@ -77,6 +77,17 @@ class _Bench:
         self._tell(report.side_by_side(figures, *(each.name for each in routers)))
         ours = [each.name for each in routers]
         (_RESULTS / "throughput.svg").write_text(chart.bars(figures, Figure.RATE, ours))
+
+    def publisher_alone(self, both: list[Stores]) -> None:
+        servers, figures = self._servers, Figures()
+        for stores in both:
+            say(f"Filling an outbox on {stores.name}")
+            with backlog.unpublished(stores, self._storm.records) as url:
+                router = contenders.router(servers, topics.FAILURES, stores, copy_of=url)
+                for _ in range(self._runs):
+                    measured = throughput.measure(servers, router, self._storm)
+                    figures.add(f"The publisher alone, on {stores.name}", measured)
+        self._tell(report.rates(figures))
 
     def on_full_stores(self, stores: Stores, *sizes: int) -> None:
         servers, figures = self._servers, Figures()

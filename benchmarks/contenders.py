@@ -103,7 +103,7 @@ def _build_spring(folder: str) -> list[str]:
     """Returns the command that runs it."""
     say("Building the Spring peers with Maven")
     fetch = ["mvn", "-q", "-B", "dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
-    subprocess.run([*fetch, "-f", _SPRING / "pom.xml"], check=True, stdout=sys.stderr)
+    subprocess.run([*fetch, "-Dstyle.color=never", "-f", _SPRING / "pom.xml"], check=True)
     path = f"{folder}:{folder}/*"
     subprocess.run(["javac", "-cp", path, "-d", folder, _SPRING / "Peers.java"], check=True)
     return [jars.java(say), "-Xmx1g", "-cp", path, "Peers"]

@@ -4,18 +4,17 @@ import random
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
-from benchmarks import events
+from benchmarks import backlog, events
 from router.cases.authority import Actor
 from router.cases.case import Case
 from router.cases.inputs import Acted
-from router.formats.decode import decode
 from router.policy.policy import Policy
-from router.records import Record
 from router.text import digest
 from schemas.durations import DAY, HOUR
 from schemas.orders import Filter, Order
@@ -85,14 +84,8 @@ class _Week:
         ).cases
 
     def _send(self, values: Sequence[bytes]) -> None:
-        records = [Record("in", 0, n, self.now, value) for n, value in enumerate(values)]
-        take_in(
-            self.database,
-            lambda now: [each for record in records for each in decode(record, now=now)],
-            {},
-            policy=self._policy,
-            dedup_window=14 * DAY,
-        )
+        decode = partial(backlog.decoded, values)
+        take_in(self.database, decode, {}, policy=self._policy, dedup_window=14 * DAY)
 
     def _apply(self, inputs: Sequence[tuple[Case, Any]]) -> None:
         with self.database.writing() as connection:

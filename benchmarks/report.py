@@ -28,14 +28,18 @@ def setting(storm: Events, runs: int) -> str:
     )
 
 
-def side_by_side(figures: Figures, sqlite: str, postgres: str) -> str:
-    def ratio(one: str, other: str) -> float:
-        return figures.median(one, Figure.RATE) / figures.median(other, Figure.RATE)
-
+def rates(figures: Figures) -> str:
     rows = [
         [name, *(figures.spread(name, each) for each in _OF_A_STORM)]
         for name in figures.highest_first(Figure.RATE)
     ]
+    return _table(["", *_OF_A_STORM], rows)
+
+
+def side_by_side(figures: Figures, sqlite: str, postgres: str) -> str:
+    def ratio(one: str, other: str) -> float:
+        return figures.median(one, Figure.RATE) / figures.median(other, Figure.RATE)
+
     bounds = {FLOOR: 0.25, RECOVERER: 3, FASTSTREAM: 2}
     targets = [
         *(
@@ -44,7 +48,7 @@ def side_by_side(figures: Figures, sqlite: str, postgres: str) -> str:
         ),
         ("PostgreSQL against SQLite", ratio(postgres, sqlite), "at least", 0.6),
     ]
-    return f"{_table(['', *_OF_A_STORM], rows)}\n\n{_verdicts(targets)}"
+    return f"{rates(figures)}\n\n{_verdicts(targets)}"
 
 
 def on_full_stores(figures: Figures, small: str, large: str) -> str:
