@@ -79,7 +79,7 @@ def steadily(
     """Sends at that rate, whatever the router does, until that many records have come back."""
     producer = Producer({"bootstrap.servers": servers, "acks": "all", "linger.ms": 0})
     producer.list_topics(prefix + topics.FAILURES)
-    with reader(servers, prefix) as consumer:
+    with producer, reader(servers, prefix) as consumer:
         began, sent = time.monotonic(), 0
         while answers > 0:
             if (elapsed := time.monotonic() - began) > len(records) / rate + _STALL_SECONDS:
