@@ -8,7 +8,7 @@ import pytest
 
 from store import tables
 from tests.support.events import TIMED_OUT, as_bytes, echo, event, failure, success
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 
 pytestmark = pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)
 

@@ -12,6 +12,7 @@ from store import tokens
 from store.engines import open_database
 from tests.chaos import proxy, terms
 from tests.chaos.schedule import ROUTERS, UNNAMED
+from tests.support.processes import executed
 from tests.support.rig import Router, clean_environment
 
 # The log outlives a killed process, as its `internal_errors_total` and `input_gaps_total` do not.
@@ -46,7 +47,7 @@ class Replica:
 
     def start(self, **settings):
         log = self._folder / f"router-{self.name}-{len(self.lives)}.log"
-        self.lives.append(Router(self._command, self._environment | settings, log))
+        self.lives.append(Router(executed(self._command, self._environment | settings, log), log))
 
     def has_started(self):
         return self.is_running and '"starting"' in self.router.log_text()

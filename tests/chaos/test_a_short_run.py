@@ -7,7 +7,7 @@ import pytest
 
 from console.local.programs import dying_with_us
 from tests.chaos import schedule
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 
 
 @pytest.mark.timeout(1200)

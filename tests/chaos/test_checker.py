@@ -10,7 +10,7 @@ from tests.chaos.checker import DOUBLED, EARLY, LIMBO, LOST, OVER_BUDGET, UNSAFE
 from tests.chaos.items import PROBE
 from tests.chaos.made_up import Story, told, unreadable
 from tests.chaos.terms import BUSINESS, DEAD_LETTERS, ENGINEERING, MAX_ATTEMPTS
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 
 
 def kinds(evidence):

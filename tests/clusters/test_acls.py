@@ -7,7 +7,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from schemas import topics
 from tests.clusters.commands import configure, doctor, invoke
 from tests.support.events import event, failure
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 
 _TOPICS = {
     "Each source": [topics.FAILURES],

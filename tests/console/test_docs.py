@@ -24,7 +24,7 @@ from schemas.report import Figures, Report
 from schemas.vocabulary import Action, Format, NoticeKind, Role, State
 from store.census import Census
 from tests.support.events import policy
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 from tests.support.world import World
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}

@@ -11,8 +11,9 @@ from contextlib import suppress
 import pytest
 
 from console.local.programs import free_ports
+from tests.support.processes import ROOT
 from tests.support.reader import Reader, link, text
-from tests.support.rig import ROOT, clean_environment
+from tests.support.rig import clean_environment
 from tests.support.waiting import PATIENCE, wait_until
 
 on_sqlite = pytest.mark.parametrize("store_url", ["sqlite"], indirect=True)

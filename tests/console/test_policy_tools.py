@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from console.cli import main
 from tests.support.events import TIMED_OUT, as_bytes, failure, success
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 
 
 @pytest.fixture

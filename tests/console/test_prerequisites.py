@@ -11,7 +11,7 @@ import pytest
 
 from console.local.jars import kafka_jars
 from console.local.programs import Package, SetupError, free_ports, require
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 from tests.support.waiting import wait_until
 
 TOOL = Package("Tool", apt="tool-deb", dnf="tool-rpm", brew="tool")

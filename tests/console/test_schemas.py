@@ -14,8 +14,8 @@ from router.policy.conditions import look_up
 from schemas import headers, topics
 from tests.support.dead_letters import spring
 from tests.support.events import event, failure, success
+from tests.support.processes import ROOT
 from tests.support.reading import routed
-from tests.support.rig import ROOT
 
 
 def published(name):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ruamel.yaml import YAML
 
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 
 RULE_FILE = ROOT / "deploy/prometheus/alerts.yml"
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())

@@ -4,7 +4,7 @@ import re
 
 from tests.deploy.queries import RULE_FILE, RULES, read_yaml
 from tests.deploy.servers import local_alertmanager, promtool
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 from tests.support.waiting import wait_until
 
 CASES = RULE_FILE.with_name("alerts.test.yml")

@@ -7,7 +7,8 @@ import zipfile
 
 import pytest
 
-from tests.support.rig import ROOT, clean_environment
+from tests.support.processes import ROOT
+from tests.support.rig import clean_environment
 
 CLIENT_CHECK = """
 import importlib.metadata, importlib.resources, json

@@ -11,7 +11,7 @@ from confluent_kafka import Producer
 
 from console.local.programs import dying_with_us
 from tests.support.events import as_bytes, failure
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 from tests.support.waiting import PATIENCE, wait_until
 
 POLICY = """

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.accuracy import score
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 
 
 @pytest.mark.parametrize("name", ["captured", "recalled"])

@@ -14,7 +14,8 @@ import sys
 from pathlib import Path
 
 from tests.packaging.tools import DEPLOY, output
-from tests.support.rig import ROOT, clean_environment
+from tests.support.processes import ROOT
+from tests.support.rig import clean_environment
 
 AS_ROOT = os.geteuid() == 0
 

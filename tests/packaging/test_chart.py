@@ -14,7 +14,7 @@ from schemas import topics
 from tests.deploy.queries import RULE_FILE, RULES, read_yaml
 from tests.packaging.chart import POSTGRESQL, Release, helm
 from tests.packaging.tools import CHART, documents, output, run
-from tests.support.rig import ROOT
+from tests.support.processes import ROOT
 
 STRIMZI = {"enabled": True, "cluster": "main"}
 EVERYTHING = POSTGRESQL | {

@@ -7,7 +7,8 @@ import subprocess
 from ruamel.yaml import YAML
 
 from console.local.programs import SetupError, cache_folder, one_at_a_time
-from tests.support.rig import ROOT, clean_environment
+from tests.support.processes import ROOT
+from tests.support.rig import clean_environment
 
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm/exception-router"

@@ -20,8 +20,9 @@ from schemas.vocabulary import State
 from store.engines import open_database
 from store.tables import bodies, cases, history, items, notices
 from tests.support.events import as_bytes
+from tests.support.processes import ROOT
 from tests.support.receivers import SECRET, webhook_receiver
-from tests.support.rig import ROOT, Rig
+from tests.support.rig import Rig
 from tests.support.waiting import PATIENCE, wait_until
 
 WORKFLOW = "invoice-posting"

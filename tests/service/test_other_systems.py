@@ -16,8 +16,8 @@ from openlineage.client.transport.kafka import KafkaConfig, KafkaTransport
 
 from tests.support.dead_letters import spring
 from tests.support.events import THROTTLED, UNAUTHORIZED
+from tests.support.processes import ROOT
 from tests.support.reading import chain_of
-from tests.support.rig import ROOT
 from tests.support.waiting import PATIENCE
 
 QUICK = "defaults: {retry: {initial_delay: 10ms}}"

@@ -11,22 +11,20 @@ import urllib.request
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
-from console.local.programs import dying_with_us
 from schemas import topics
 from schemas.vocabulary import Result
 from store import tokens
 from store.engines import open_database
 from tests.support.api import Api
 from tests.support.events import as_bytes, as_headers
+from tests.support.processes import ROOT, Forked
 from tests.support.waiting import PATIENCE, wait_until
 
-ROOT = Path(__file__).parents[2]
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -52,17 +50,8 @@ class Seen:
 
 
 class Router:
-    def __init__(self, command, environment, log):
-        self._log = log
-        with log.open("wb") as output:
-            self.process = subprocess.Popen(
-                dying_with_us([sys.executable, *command]),
-                cwd=ROOT,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
+    def __init__(self, process, log):
+        self.process, self._log = process, log
 
     def log_text(self):
         return self._log.read_text()
@@ -168,7 +157,7 @@ class Rig:
     def launch(self, command=("-m", "console", "run"), **settings):
         overrides = {f"EXR_{name.upper()}": value for name, value in settings.items()}
         log = self.folder / f"router-{len(self._routers)}.log"
-        self._routers.append(Router(command, self.environment | overrides, log))
+        self._routers.append(Router(Forked(command, self.environment | overrides, log), log))
         return self._routers[-1]
 
     def start(self, policy=None, **settings):
